@@ -1,0 +1,92 @@
+"""What Trino and Presto have in common."""
+
+import json
+import shutil
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from .jvm import small_jvm
+from .service import Launch, Service
+from .support import HOST, ServiceError, format_properties, http
+
+
+class Engine(Service):
+    """One node that is both coordinator and worker.
+
+    `plugins` are extra plugin folders. `etc` maps names under etc/ to their text, and wins over ours.
+    """
+
+    _main_class: ClassVar[str]
+    _bundled_plugins: ClassVar[tuple[str, ...]]
+
+    def __init__(
+        self, folder: Path, *, plugins: Sequence[Path] = (), etc: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(folder)
+        self.plugins = list(plugins)
+        self.etc = dict(etc or {})
+
+    @property
+    def url(self) -> str:
+        return f"http://{self.address()}"
+
+    def query(self, sql: str, user: str = "test") -> list[list[Any]]:
+        """Runs one statement to its end and returns its rows."""
+        headers = {f"X-{self.name}-User": user}
+        page = json.loads(http("POST", f"{self.url}/v1/statement", sql.encode(), headers))
+        rows: list[list[Any]] = []
+        while True:
+            if "error" in page:
+                raise ServiceError(f"{self.name} failed `{sql}`: {page['error']['message']}")
+            rows += page.get("data", [])
+            if "nextUri" not in page:
+                return rows
+            page = json.loads(http("GET", page["nextUri"], headers=headers))
+
+    @property
+    @abstractmethod
+    def _home(self) -> Path:
+        """The unpacked server distribution."""
+
+    @abstractmethod
+    def _java(self) -> list[str | Path]:
+        """The runtime and this engine's own options."""
+
+    @abstractmethod
+    def _settings(self) -> dict[str, Mapping[str, object]]:
+        """This engine's own properties, by file name under etc/."""
+
+    def _launch(self) -> Launch:
+        settings = {"catalog/tpch.properties": {"connector.name": "tpch"}, **self._settings()}
+        settings["config.properties"] = {
+            "coordinator": "true",
+            "node.environment": "test",
+            "node.id": self.name,
+            "node.bind-ip": HOST,
+            "node.internal-address": HOST,
+            "http-server.http.port": self.port(),
+            "http-server.log.enabled": "false",
+            "discovery.uri": self.url,
+            "plugin.dir": self.folder / "plugin",
+            **settings.get("config.properties", {}),
+        }
+        etc = {name: format_properties(properties) for name, properties in settings.items()} | self.etc
+        options = [*small_jvm("2g"), "-Djdk.attach.allowAttachSelf=true", "-Dconfig=etc/config.properties"]
+        return Launch(
+            [*self._java(), *options, "-cp", f"{self._home}/lib/*", self._main_class],
+            {f"etc/{name}": text for name, text in etc.items()},
+        )
+
+    def _prepare(self) -> None:
+        # Loading only the plugins in use saves most of the start-up time.
+        links = self.folder / "plugin"
+        shutil.rmtree(links, ignore_errors=True)
+        links.mkdir()
+        for plugin in [*(self._home / "plugin" / name for name in self._bundled_plugins), *self.plugins]:
+            (links / plugin.name).symlink_to(plugin.absolute())
+
+    def _ready(self) -> bool:
+        # A trial query would be surer, but tests would then see its events.
+        return not json.loads(http("GET", f"{self.url}/v1/info"))["starting"]

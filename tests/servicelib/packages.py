@@ -1,0 +1,102 @@
+"""Pinned downloads, installed once per user."""
+
+import hashlib
+import os
+import shutil
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from .support import locked, progress, run
+from .tools import Tool, require
+
+
+@dataclass(frozen=True)
+class Package(ABC):
+    name: str
+    pins: tuple[str, ...]
+
+    tools: ClassVar[tuple[Tool, ...]] = ()
+
+    @property
+    def path(self) -> Path:
+        """Depends on the pins, so that checkouts which pin differently can share the cache."""
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+        return cache / "metricsd" / f"{self.name}-{hashlib.sha256(repr(self).encode()).hexdigest()[:8]}"
+
+    @property
+    def installed(self) -> bool:
+        return (self.path / ".complete").exists()
+
+    def install(self) -> None:
+        # Conda and Python environments cannot be renamed into place, hence a marker written last.
+        with locked(self.path.with_name(f"{self.path.name}.lock")):
+            if self.installed:
+                return
+            progress(f"installing {self.name}")
+            began = time.monotonic()
+            shutil.rmtree(self.path, ignore_errors=True)
+            self._fetch()
+            (self.path / ".complete").touch()
+            progress(f"installed {self.name} in {time.monotonic() - began:.0f} s")
+
+    @abstractmethod
+    def _fetch(self) -> None:
+        """Creates and fills `path`."""
+
+
+def install_all(packages: Sequence[Package], tools: Sequence[Tool] = ()) -> None:
+    """Checks every prerequisite before the first download."""
+    absent = [package for package in packages if not package.installed]
+    require([*tools, *(tool for package in absent for tool in package.tools)])
+    for package in absent:
+        package.install()
+
+
+class Conda(Package):
+    """Pins are `name=version`, from conda-forge."""
+
+    tools = (Tool.MICROMAMBA,)
+
+    def _fetch(self) -> None:
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        run(["micromamba", "create", "--yes", "--quiet", "--prefix", self.path, *channel, *self.pins])
+
+
+@dataclass(frozen=True)
+class Maven(Package):
+    """Pins are `group:artifact:version`, exclusions `group:artifact`. The jars land in `jars/`."""
+
+    exclusions: tuple[str, ...] = ()
+
+    tools = (Tool.JDK, Tool.MAVEN)
+
+    @property
+    def classpath(self) -> str:
+        return f"{self.path}/jars/*"
+
+    def _fetch(self) -> None:
+        self.path.mkdir()
+        (self.path / "pom.xml").write_text(self._pom())
+        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+        options = ["-DincludeScope=runtime", "-DoutputDirectory=jars", "-Dmdep.prependGroupId"]
+        run(["mvn", "--batch-mode", "--quiet", goal, *options], cwd=self.path)
+
+    def _pom(self) -> str:
+        exclusions = "".join(f"<exclusion>{_coordinates(name)}</exclusion>" for name in self.exclusions)
+        dependencies = "".join(
+            f"<dependency>{_coordinates(pin)}<exclusions>{exclusions}</exclusions></dependency>"
+            for pin in self.pins
+        )
+        return (
+            f"<project><modelVersion>4.0.0</modelVersion>{_coordinates(f'metricsd:{self.name}:0')}"
+            f"<dependencies>{dependencies}</dependencies></project>"
+        )
+
+
+def _coordinates(name: str) -> str:
+    parts = zip(("groupId", "artifactId", "version"), name.split(":"), strict=False)
+    return "".join(f"<{tag}>{value}</{tag}>" for tag, value in parts)

@@ -1,0 +1,40 @@
+"""Programs that the machine must already have."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from enum import Enum
+from pathlib import Path
+
+from .support import ServiceError, run
+
+
+class Tool(Enum):
+    JDK = "a JDK, 17 or newer: `apt-get install default-jdk-headless`, or set JAVA_HOME"
+    MAVEN = "Maven: `apt-get install maven` or `brew install maven`"
+    MICROMAMBA = "micromamba: `brew install micromamba`, or see https://mamba.readthedocs.io"
+
+    def present(self) -> bool:
+        if self is Tool.JDK:
+            return _java_version() >= 17
+        return shutil.which("mvn" if self is Tool.MAVEN else "micromamba") is not None
+
+
+def system_java() -> str | Path:
+    home = os.environ.get("JAVA_HOME")
+    return Path(home, "bin/java") if home else "java"
+
+
+def _java_version() -> int:
+    if shutil.which(system_java()) is None:
+        return 0
+    version = re.search(r'version "(\d+)', run([system_java(), "-version"]))
+    return int(version[1]) if version else 0
+
+
+def require(tools: Iterable[Tool]) -> None:
+    """Names everything that is missing in one error."""
+    missing = sorted(tool.value for tool in set(tools) if not tool.present())
+    if missing:
+        raise ServiceError("\n  ".join(["missing prerequisites:", *missing]))
