@@ -1,17 +1,31 @@
 """Real services for tests, on loopback. See docs/services.md."""
 
+from .glue import Glue
 from .kafka import Kafka
+from .metastore import Metastore, Metastore2, Metastore3, Metastore4
+from .presto import Presto
 from .registry import down, install, shared, up
 from .s3 import Minio
+from .seaweedfs import SeaweedFs
 from .service import Service
+from .spark import Spark, Spark4
 from .support import ServiceError, free_port
 from .trino import Trino
 
 __all__ = [
+    "Glue",
     "Kafka",
+    "Metastore",
+    "Metastore2",
+    "Metastore3",
+    "Metastore4",
     "Minio",
+    "Presto",
+    "SeaweedFs",
     "Service",
     "ServiceError",
+    "Spark",
+    "Spark4",
     "Trino",
     "down",
     "free_port",

@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+from . import aws
 from .jvm import small_jvm
+from .metastore import Metastore
 from .service import Launch, Service
 from .support import HOST, ServiceError, format_properties, http
 
@@ -15,22 +17,26 @@ from .support import HOST, ServiceError, format_properties, http
 class Engine(Service):
     """One node that is both coordinator and worker.
 
-    `plugins` are extra plugin folders. `etc` maps names under etc/ to their text, and wins over ours.
+    `metastore` adds the catalog `hive`. `plugins` are extra plugin folders. `etc` maps names under etc/
+    to their text, and wins over ours.
     """
 
-    _main_class: ClassVar[str]
+    _main: ClassVar[tuple[str, ...]]
     _bundled_plugins: ClassVar[tuple[str, ...]]
+    _hive_plugin: ClassVar[str]
 
     def __init__(
-        self, folder: Path, *, plugins: Sequence[Path] = (), etc: Mapping[str, str] | None = None
+        self,
+        folder: Path,
+        metastore: Metastore | None = None,
+        *,
+        plugins: Sequence[Path] = (),
+        etc: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(folder)
+        self.metastore = metastore
         self.plugins = list(plugins)
         self.etc = dict(etc or {})
-
-    @property
-    def url(self) -> str:
-        return f"http://{self.address()}"
 
     def query(self, sql: str, user: str = "test") -> list[list[Any]]:
         """Runs one statement to its end and returns its rows."""
@@ -47,7 +53,7 @@ class Engine(Service):
 
     @property
     @abstractmethod
-    def _home(self) -> Path:
+    def home(self) -> Path:
         """The unpacked server distribution."""
 
     @abstractmethod
@@ -57,6 +63,10 @@ class Engine(Service):
     @abstractmethod
     def _settings(self) -> dict[str, Mapping[str, object]]:
         """This engine's own properties, by file name under etc/."""
+
+    @abstractmethod
+    def _hive_catalog(self) -> Mapping[str, object]:
+        """This engine's own properties for the catalog `hive`."""
 
     def _launch(self) -> Launch:
         settings = {"catalog/tpch.properties": {"connector.name": "tpch"}, **self._settings()}
@@ -72,11 +82,21 @@ class Engine(Service):
             "plugin.dir": self.folder / "plugin",
             **settings.get("config.properties", {}),
         }
+        if self.metastore:
+            settings["catalog/hive.properties"] = {
+                **self._hive_catalog(),
+                "hive.metastore.uri": self.metastore.url,
+                "hive.s3.endpoint": self.metastore.store.url,
+                "hive.s3.path-style-access": "true",
+                "hive.s3.aws-access-key": aws.ACCESS_KEY,
+                "hive.s3.aws-secret-key": aws.SECRET_KEY,
+                "hive.non-managed-table-writes-enabled": "true",
+            }
         etc = {name: format_properties(properties) for name, properties in settings.items()} | self.etc
         options = [*small_jvm("2g"), "-Djdk.attach.allowAttachSelf=true", "-Dconfig=etc/config.properties"]
         return Launch(
-            [*self._java(), *options, "-cp", f"{self._home}/lib/*", self._main_class],
-            {f"etc/{name}": text for name, text in etc.items()},
+            [*self._java(), *options, "-cp", f"{self.home}/lib/*:classes", *self._main],
+            etc,
         )
 
     def _prepare(self) -> None:
@@ -84,7 +104,8 @@ class Engine(Service):
         links = self.folder / "plugin"
         shutil.rmtree(links, ignore_errors=True)
         links.mkdir()
-        for plugin in [*(self._home / "plugin" / name for name in self._bundled_plugins), *self.plugins]:
+        bundled = [*self._bundled_plugins, *([self._hive_plugin] if self.metastore else [])]
+        for plugin in [*(self.home / "plugin" / name for name in bundled), *self.plugins]:
             (links / plugin.name).symlink_to(plugin.absolute())
 
     def _ready(self) -> bool:

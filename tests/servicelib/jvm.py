@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from .packages import Conda
+from .support import run
 
 # For the programs that do not run on whichever JDK the machine has.
+JDK_8 = Conda("jdk8", ("openjdk=8.0.472",))
 JDK_17 = Conda("jdk17", ("openjdk=17.0.18",))
 
 
@@ -23,3 +25,10 @@ def small_jvm(heap: str) -> list[str]:
         "-XX:+ExitOnOutOfMemoryError",
         "-Djava.net.preferIPv4Stack=true",
     ]
+
+
+def compile_loopback(folder: Path) -> None:
+    """Puts the launcher `Loopback`, for Java 8, into `folder`/classes."""
+    classes = folder / "classes"
+    classes.mkdir(exist_ok=True)
+    run([JDK_8.path / "bin/javac", "-d", classes, Path(__file__).with_name("Loopback.java")])

@@ -19,7 +19,7 @@ _JARS = Maven(
 )
 # The same for every instance, so that several can be configured into one cluster.
 _CLUSTER_ID = "bWV0cmljc2QtdGVzdGluZw"
-_SETTINGS = "server.properties"
+_SETTINGS = "etc/server.properties"
 
 
 class Kafka(Service):
@@ -28,6 +28,7 @@ class Kafka(Service):
     name = "kafka"
     packages = (_JARS,)
     tools = (Tool.JDK,)
+    _scheme = "PLAINTEXT"
 
     def __init__(self, folder: Path, properties: Mapping[str, str] | None = None) -> None:
         super().__init__(folder)
@@ -44,7 +45,7 @@ class Kafka(Service):
             "node.id": 1,
             "controller.quorum.voters": f"1@{controller}",
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"PLAINTEXT://{self.address()},CONTROLLER://{controller}",
+            "listeners": f"{self.url},CONTROLLER://{controller}",
             "log.dirs": self.folder / "data",
             "group.initial.rebalance.delay.ms": 0,
             "offsets.topic.num.partitions": 2,
@@ -57,7 +58,7 @@ class Kafka(Service):
             "share.coordinator.state.topic.min.isr": 1,
             **self.properties,
         }
-        return Launch(_java("kafka.Kafka", _SETTINGS), {_SETTINGS: format_properties(settings)})
+        return Launch(_java("kafka.Kafka", _SETTINGS), {"server.properties": format_properties(settings)})
 
     def _prepare(self) -> None:
         if not (self.folder / "data/meta.properties").exists():

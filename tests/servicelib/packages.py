@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -64,6 +65,21 @@ class Conda(Package):
     def _fetch(self) -> None:
         channel = ["--override-channels", "--channel", "conda-forge"]
         run(["micromamba", "create", "--yes", "--quiet", "--prefix", self.path, *channel, *self.pins])
+
+
+class Pip(Package):
+    """Pins are `name==version`, installed into a virtual environment of their own."""
+
+    tools = (Tool.VENV,)
+
+    @property
+    def site_packages(self) -> Path:
+        return next(self.path.glob("lib/python*/site-packages"))
+
+    def _fetch(self) -> None:
+        run([sys.executable, "-m", "venv", self.path])
+        # The download cache would hold a second copy of some very large packages.
+        run([self.path / "bin/pip", "install", "--quiet", "--no-cache-dir", *self.pins])
 
 
 @dataclass(frozen=True)

@@ -1,36 +1,62 @@
-"""The shared set of services, by name."""
+"""The shared set of services: their names, and how they are connected."""
 
 import os
 from pathlib import Path
+from typing import TypeVar, overload
 
+from .engine import Engine
+from .glue import Glue
 from .kafka import Kafka
+from .metastore import Metastore, Metastore2, Metastore3, Metastore4
 from .packages import install_all
+from .presto import Presto
 from .s3 import Minio
+from .seaweedfs import SeaweedFs
 from .service import Service
+from .spark import Spark, Spark4
 from .support import CHECKOUT, ServiceError, locked
 from .trino import Trino
 
-SERVICES: dict[str, type[Service]] = {kind.name: kind for kind in (Kafka, Minio, Trino)}
+_S = TypeVar("_S", bound=Service)
+
+# In starting order, each with the others that it cannot do without.
+_NEEDS: dict[type[Service], tuple[type[Service], ...]] = {
+    Kafka: (),
+    Minio: (),
+    SeaweedFs: (),
+    Glue: (),
+    Metastore: (Minio,),
+    Metastore2: (Minio,),
+    Metastore3: (Minio,),
+    Metastore4: (Minio,),
+    Trino: (),
+    Presto: (Minio, Metastore),
+    Spark: (),
+    Spark4: (),
+}
+SERVICES = {kind.name: kind for kind in _NEEDS}
 DEFAULT = ("kafka", "s3")
 
 
-def _state() -> Path:
-    return Path(os.environ.get("METRICSD_TEST_STATE") or CHECKOUT / "target/services")
-
-
-def _kind(name: str) -> type[Service]:
-    if name not in SERVICES:
-        raise ServiceError(f"unknown service `{name}`; choose from {', '.join(SERVICES)}")
-    return SERVICES[name]
-
-
-def shared(name: str) -> Service:
-    """The instance that `up` and `down` act on."""
-    return _kind(name)(_state() / name)
+@overload
+def shared(which: type[_S]) -> _S: ...
+@overload
+def shared(which: str) -> Service: ...
+def shared(which: type[Service] | str) -> Service:
+    """The instance that `up` and `down` act on, by class or by name."""
+    kind = _kind(which) if isinstance(which, str) else which
+    folder = _state() / kind.name
+    if issubclass(kind, Metastore):
+        return kind(folder, shared(Minio))
+    if issubclass(kind, Engine | Spark4):
+        return kind(folder, _if_running(Metastore))
+    if issubclass(kind, Spark):
+        return kind(folder, _if_running(Minio), _if_running(Metastore))
+    return kind(folder)
 
 
 def install(*names: str) -> None:
-    kinds = [_kind(name) for name in names]
+    kinds = _with_needs(names)
     install_all(
         [package for kind in kinds for package in kind.packages],
         [tool for kind in kinds for tool in kind.tools],
@@ -43,7 +69,8 @@ def up(*names: str) -> dict[str, str]:
     install(*names)
     exports: dict[str, str] = {}
     with locked(_state() / "lock"):
-        for service in map(shared, names):
+        for kind in _with_needs(names):
+            service = shared(kind)
             service.start()
             exports |= service.exports
     return exports
@@ -51,7 +78,27 @@ def up(*names: str) -> dict[str, str]:
 
 def down(*names: str) -> None:
     """Stops the named services, or all, and removes their data."""
-    services = [shared(name) for name in names or SERVICES]
+    kinds = [_kind(name) for name in names or SERVICES]
     with locked(_state() / "lock"):
-        for service in services:
-            service.remove()
+        for kind in kinds:
+            shared(kind).remove()
+
+
+def _state() -> Path:
+    return Path(os.environ.get("METRICSD_TEST_STATE") or CHECKOUT / "target/services")
+
+
+def _kind(name: str) -> type[Service]:
+    if name not in SERVICES:
+        raise ServiceError(f"unknown service `{name}`; choose from {', '.join(SERVICES)}")
+    return SERVICES[name]
+
+
+def _with_needs(names: tuple[str, ...]) -> list[type[Service]]:
+    wanted = {each for kind in map(_kind, names) for each in (kind, *_NEEDS[kind])}
+    return [kind for kind in _NEEDS if kind in wanted]
+
+
+def _if_running(kind: type[_S]) -> _S | None:
+    service = shared(kind)
+    return service if service.pid else None

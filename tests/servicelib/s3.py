@@ -1,4 +1,4 @@
-"""Object stores that speak S3."""
+"""Object stores that speak S3, and MinIO, the usual one."""
 
 from urllib.error import HTTPError
 
@@ -13,10 +13,6 @@ class ObjectStore(Service):
     """Starts with one bucket."""
 
     bucket = "metricsd"
-
-    @property
-    def url(self) -> str:
-        return f"http://{self.address()}"
 
     @property
     def exports(self) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import socket
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ from http.client import HTTPException
 from pathlib import Path
 from typing import ClassVar, Self
 
+from . import aws
 from .packages import Package, install_all
 from .process import Process
 from .support import HOST, Command, ServiceError, free_port, progress, tail
@@ -21,10 +23,11 @@ _START_TIMEOUT_S = 300
 
 @dataclass(frozen=True)
 class Launch:
-    """How to run a service. File names are relative to its folder, which is its working directory."""
+    """How to run a service, with its folder as working directory. With no command, it is only set up."""
 
     command: Command
-    files: Mapping[str, str] = field(default_factory=dict)
+    # The text of each file in etc/, by name.
+    etc: Mapping[str, str] = field(default_factory=dict)
     environment: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -34,6 +37,7 @@ class Service(ABC):
     name: ClassVar[str]
     packages: ClassVar[tuple[Package, ...]]
     tools: ClassVar[tuple[Tool, ...]] = ()
+    _scheme: ClassVar[str] = "http"
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
@@ -47,9 +51,10 @@ class Service(ABC):
     @abstractmethod
     def _launch(self) -> Launch: ...
 
-    @abstractmethod
     def _ready(self) -> bool:
         """Whether clients can do real work. A network error counts as not yet."""
+        socket.create_connection((HOST, self.port())).close()
+        return True
 
     def _prepare(self) -> None:  # noqa: B027
         """Runs before each start, once the files are written."""
@@ -74,6 +79,10 @@ class Service(ABC):
     def address(self, purpose: str = "main") -> str:
         return f"{HOST}:{self.port(purpose)}"
 
+    @property
+    def url(self) -> str:
+        return f"{self._scheme}://{self.address()}"
+
     def start(self, *, wait: bool = True) -> None:
         """Installs and starts it. A running instance is left alone, unless its settings have changed."""
         install_all(self.packages, self.tools)
@@ -84,15 +93,9 @@ class Service(ABC):
             progress(f"the settings of {self.name} have changed")
             self.stop()
         if not self.pid:
-            progress(f"starting {self.name}")
             _write(record, digest)
-            for name, text in launch.files.items():
-                _write(self.folder / name, text)
-            self._prepare()
-            # The user's own AWS account must stay out of a test service's reach.
-            inherited = {key: value for key, value in os.environ.items() if not key.startswith("AWS_")}
-            self._process.spawn(launch.command, {**inherited, **launch.environment})
-        if wait:
+            self._run(launch)
+        if wait and launch.command:
             self._wait()
 
     def stop(self, *, kill: bool = False) -> None:
@@ -106,11 +109,27 @@ class Service(ABC):
             shutil.rmtree(self.folder)
 
     def __enter__(self) -> Self:
-        self.start()
+        try:
+            self.start()
+        except BaseException:
+            # `__exit__` will not run. The folder stays, for its log.
+            self.stop(kill=True)
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:
         self.remove()
+
+    def _run(self, launch: Launch) -> None:
+        shutil.rmtree(self.folder / "etc", ignore_errors=True)
+        for name, text in launch.etc.items():
+            _write(self.folder / "etc" / name, text)
+        self._prepare()
+        if launch.command:
+            progress(f"starting {self.name}")
+            # The user's own AWS account must stay out of a test service's reach.
+            inherited = {key: value for key, value in os.environ.items() if not key.startswith("AWS_")}
+            self._process.spawn(launch.command, {**inherited, **aws.ACCOUNT, **launch.environment})
 
     def _wait(self) -> None:
         deadline = time.monotonic() + _START_TIMEOUT_S

@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Iterable
 from enum import Enum
+from importlib.util import find_spec
 from pathlib import Path
 
 from .support import ServiceError, run
@@ -14,10 +15,13 @@ class Tool(Enum):
     JDK = "a JDK, 17 or newer: `apt-get install default-jdk-headless`, or set JAVA_HOME"
     MAVEN = "Maven: `apt-get install maven` or `brew install maven`"
     MICROMAMBA = "micromamba: `brew install micromamba`, or see https://mamba.readthedocs.io"
+    VENV = "Python's venv module: `apt-get install python3-venv`"
 
     def present(self) -> bool:
         if self is Tool.JDK:
             return _java_version() >= 17
+        if self is Tool.VENV:
+            return find_spec("ensurepip") is not None
         return shutil.which("mvn" if self is Tool.MAVEN else "micromamba") is not None
 
 

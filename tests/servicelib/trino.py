@@ -16,15 +16,16 @@ _LISTENER = "http-event-listener.properties"
 class Trino(Engine):
     name = "trino"
     packages = (_SERVER,)
-    _main_class = "io.trino.server.TrinoServer"
+    _main = ("io.trino.server.TrinoServer",)
     _bundled_plugins = ("tpch", "memory", "http-event-listener")
+    _hive_plugin = "hive"
 
     @property
     def exports(self) -> dict[str, str]:
         return {"TRINO_URL": self.url, "TRINO_EVENTS_ADDRESS": self.address("events")}
 
     @property
-    def _home(self) -> Path:
+    def home(self) -> Path:
         return _SERVER.path / "opt/trino-server"
 
     def _java(self) -> list[str | Path]:
@@ -41,3 +42,6 @@ class Trino(Engine):
             _LISTENER: listener,
             "catalog/memory.properties": {"connector.name": "memory"},
         }
+
+    def _hive_catalog(self) -> Mapping[str, object]:
+        return {**read_properties(_SHIPPED / "catalog/hive.properties"), "hive.security": "allow-all"}
