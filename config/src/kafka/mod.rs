@@ -1,0 +1,107 @@
+//! Kafka clients as both programs configure them.
+
+mod describe;
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientConfig, ClientContext};
+
+pub use self::describe::{TopicDescription, describe_topic};
+use crate::logs::Outage;
+use crate::settings::{PAIRS, pair};
+
+/// Properties that the guarantee rests on, with their aliases.
+const FIXED_PROPERTIES: &[&str] = &[
+    "acks",
+    "request.required.acks",
+    "enable.idempotence",
+    "transactional.id",
+    "delivery.report.only.error",
+    "auto.offset.reset",
+    "enable.auto.commit",
+    "auto.commit.enable",
+    "enable.auto.offset.store",
+    "enable.partition.eof",
+    "group.id",
+    "group.protocol",
+    "partition.assignment.strategy",
+    "isolation.level",
+];
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Kafka")]
+pub struct KafkaSettings {
+    /// Brokers to start from, separated by commas
+    #[arg(long, required = true, value_name = "HOST:PORT", value_delimiter = ',')]
+    brokers: Vec<String>,
+    /// A librdkafka property, such as security.protocol=SASL_SSL; repeatable
+    #[arg(long = "kafka", value_name = PAIRS, value_parser = pair)]
+    properties: Vec<(String, String)>,
+}
+
+impl KafkaSettings {
+    pub fn brokers(&self) -> String {
+        self.brokers.iter().map(|broker| broker.trim()).collect::<Vec<_>>().join(",")
+    }
+
+    /// The program's own properties, with the user's over them.
+    pub fn client_config(&self, own: &[(&str, &str)]) -> Result<ClientConfig> {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", self.brokers()).set_log_level(RDKafkaLogLevel::Error);
+        let shared = [
+            ("socket.keepalive.enable", "true"),
+            ("socket.nagle.disable", "true"),
+            ("reconnect.backoff.max.ms", "2000"),
+            ("enable.metrics.push", "false"),
+        ];
+        for (key, value) in shared.iter().chain(own) {
+            config.set(*key, *value);
+        }
+        for (key, value) in &self.properties {
+            let key = key.to_lowercase();
+            if FIXED_PROPERTIES.contains(&key.trim_start_matches("topic.")) {
+                bail!("the Kafka property {key} cannot be set: delivery exactly once depends on it");
+            }
+            config.set(key, value);
+        }
+        config.create_native_config().map_err(|error| match error {
+            // The error's own text holds the value, which may be a password.
+            KafkaError::ClientConfig(_, cause, key, _) => anyhow!("bad Kafka property {key}: {cause}"),
+            other => other.into(),
+        })?;
+        Ok(config)
+    }
+}
+
+/// Value parser for a topic's name. A valid one is also safe as a folder's name.
+pub fn topic_name(text: &str) -> Result<String, &'static str> {
+    let name = text.trim();
+    let legal = name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b));
+    if legal && (1..=249).contains(&name.len()) && name != "." && name != ".." {
+        Ok(name.to_owned())
+    } else {
+        Err("a topic's name is 1 to 249 letters, digits, '.', '_' and '-'")
+    }
+}
+
+/// Sends a client's errors to an [`Outage`], which keeps them from flooding the log.
+#[derive(Clone)]
+pub struct Reporter(pub Arc<Outage>);
+
+impl ClientContext for Reporter {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!("librdkafka {facility}: {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        // This one follows the errors that name the cause, and would hide them.
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            self.0.failed(reason);
+        }
+    }
+}
+
+impl rdkafka::consumer::ConsumerContext for Reporter {}

@@ -1,0 +1,46 @@
+//! Prometheus metrics in one registry per process, and the routes that every listener has.
+
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::routing::get;
+pub use prometheus::{Histogram, IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
+
+const UNIQUE: &str = "each metric has a valid name and is made once";
+
+pub fn counter(name: &str, help: &str) -> IntCounter {
+    prometheus::register_int_counter!(name, help).expect(UNIQUE)
+}
+
+/// The label's values must come from a bounded set.
+pub fn counter_by(name: &str, help: &str, label: &str) -> IntCounterVec {
+    prometheus::register_int_counter_vec!(name, help, &[label]).expect(UNIQUE)
+}
+
+pub fn gauge(name: &str, help: &str) -> IntGauge {
+    prometheus::register_int_gauge!(name, help).expect(UNIQUE)
+}
+
+pub fn gauge_by(name: &str, help: &str, label: &str) -> IntGaugeVec {
+    prometheus::register_int_gauge_vec!(name, help, &[label]).expect(UNIQUE)
+}
+
+pub fn seconds(name: &str, help: &str) -> Histogram {
+    let buckets = vec![0.01, 0.05, 0.25, 1.0, 5.0, 30.0, 120.0, 600.0, 3600.0];
+    prometheus::register_histogram!(name, help, buckets).expect(UNIQUE)
+}
+
+/// `/healthz`, `/readyz` and `/metrics`. `probe` refreshes the gauges, and says why the process is
+/// not ready, if it is not.
+pub fn routes(probe: impl Fn() -> Result<(), String> + Clone + Send + Sync + 'static) -> Router {
+    let refresh = probe.clone();
+    let ready = async move || match probe() {
+        Ok(()) => (StatusCode::OK, "ready\n".to_owned()),
+        Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),
+    };
+    let metrics = async move || {
+        let _ = refresh();
+        let text = prometheus::TextEncoder::new().encode_to_string(&prometheus::gather());
+        ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text.unwrap_or_default())
+    };
+    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics))
+}

@@ -1,0 +1,289 @@
+//! Layered settings: a TOML file, then the environment, then flags, the last winning.
+//!
+//! A program's clap definition is the only list of its settings. The flag `--spool-limit` is also the
+//! key `spool_limit` and the variable `METRICSD_SPOOL_LIMIT`: the lower layers are turned into flags
+//! and parsed with the rest, so every layer takes the same values and gives the same errors.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::error::ContextKind;
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, ArgMatches, Command, Parser};
+use toml::Value;
+
+/// The value name of a repeatable setting whose layers merge by key instead of replacing each other.
+pub const PAIRS: &str = "KEY=VALUE";
+
+/// The values that the file or the environment gives a setting, and where, for error messages.
+struct Layer {
+    origin: String,
+    values: Vec<String>,
+}
+
+/// Parses this process's settings, or exits with a message.
+pub fn parse<P: Parser>() -> P {
+    reread().unwrap_or_else(|error| match error.downcast::<clap::Error>() {
+        Ok(usage) => usage.exit(),
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            std::process::exit(2)
+        }
+    })
+}
+
+/// Parses this process's settings, with the file as it is now.
+pub fn reread<P: Parser>() -> Result<P> {
+    let text = |name: OsString| name.to_string_lossy().into_owned();
+    let environment = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
+    parse_from(std::env::args_os().collect(), &environment)
+}
+
+pub fn parse_from<P: Parser>(mut args: Vec<OsString>, environment: &BTreeMap<String, String>) -> Result<P> {
+    let config = Arg::new("config").long("config").value_name("FILE").global(true);
+    let program = P::command().arg(config.help("Read settings from a TOML file; flags and variables win"));
+    let prefix = format!("{}_", program.get_name().to_uppercase());
+    let known = setting_names(&program);
+    refuse_misspelt_variables(environment, &prefix, &known)?;
+
+    let given = program.clone().ignore_errors(true).try_get_matches_from(&args)?;
+    let (command, given, name_index) = innermost(&program, &given, &args);
+    let path = given.get_one::<String>("config").or_else(|| environment.get(&format!("{prefix}CONFIG")));
+    let file = path.map(|path| read_file(path, &known)).transpose()?.unwrap_or_default();
+
+    let mut lower = Vec::new();
+    for (arg, key) in settings(command) {
+        let variable = format!("{prefix}{}", key.to_uppercase());
+        let from_file = file.get(&key).map(|value| file_layer(arg, &key, value)).transpose()?;
+        let from_environment = environment.get(&variable).filter(|text| !text.is_empty());
+        let mut layers = Vec::from_iter(from_file);
+        layers.extend(from_environment.map(|text| environment_layer(arg, variable, text)));
+        if !takes_pairs(arg) {
+            let flagged = given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
+            layers = Vec::from_iter(layers.pop().filter(|_| !flagged));
+        }
+        lower.extend(layers.into_iter().map(|layer| (arg, layer)));
+    }
+    let flags = lower.iter().map(|(arg, layer)| as_flags(arg, layer)).collect::<Result<Vec<_>>>()?;
+    args.splice(name_index + 1..name_index + 1, flags.concat());
+
+    let matches = program.clone().try_get_matches_from(args).map_err(|error| {
+        let at_fault = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+        let flag = at_fault.split([' ', '[']).next().and_then(|flag| flag.strip_prefix("--"));
+        match lower.iter().find(|(arg, _)| arg.get_long() == flag) {
+            Some((_, layer)) => anyhow!("{}: {}", layer.origin, first_line(&error)),
+            None => error.into(),
+        }
+    })?;
+    Ok(P::from_arg_matches(&matches)?)
+}
+
+fn first_line(error: &clap::Error) -> String {
+    let text = error.to_string();
+    text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned()
+}
+
+/// The subcommand that runs, what was given to it, and the index of its name in `args`.
+fn innermost<'a>(
+    mut command: &'a Command,
+    mut given: &'a ArgMatches,
+    args: &[OsString],
+) -> (&'a Command, &'a ArgMatches, usize) {
+    let mut index = 0;
+    while let Some((name, inner)) = given.subcommand() {
+        let Some(subcommand) = command.find_subcommand(name) else { break };
+        let is_name = |at: &usize| args[*at] == name && args[at - 1] != "--config";
+        index = (index + 1..args.len()).find(is_name).unwrap_or(index);
+        (command, given) = (subcommand, inner);
+    }
+    (command, given, index)
+}
+
+fn settings(command: &Command) -> impl Iterator<Item = (&Arg, String)> {
+    command.get_arguments().filter_map(|arg| Some((arg, arg.get_long()?.replace('-', "_"))))
+}
+
+/// One file serves every subcommand, so a key is known if any of them takes it.
+fn setting_names(command: &Command) -> BTreeSet<String> {
+    settings(command).map(|(_, key)| key).chain(command.get_subcommands().flat_map(setting_names)).collect()
+}
+
+fn near_miss<'a>(key: &str, known: &'a BTreeSet<String>) -> Option<&'a String> {
+    known.iter().find(|name| strsim::damerau_levenshtein(key, name) <= 1 + name.len() / 8)
+}
+
+/// Only near misses are refused: Kubernetes and hooks set other variables with the same prefix.
+fn refuse_misspelt_variables(
+    environment: &BTreeMap<String, String>,
+    prefix: &str,
+    known: &BTreeSet<String>,
+) -> Result<()> {
+    for variable in environment.keys() {
+        let key = variable.strip_prefix(prefix).map(str::to_lowercase).filter(|key| !known.contains(key));
+        if let Some(meant) = key.and_then(|key| near_miss(&key, known)) {
+            bail!("unknown setting {variable}; did you mean {prefix}{}?", meant.to_uppercase());
+        }
+    }
+    Ok(())
+}
+
+fn read_file(path: &str, known: &BTreeSet<String>) -> Result<BTreeMap<String, Value>> {
+    let text =
+        std::fs::read_to_string(path).with_context(|| format!("cannot read the settings file {path}"))?;
+    // toml's own message quotes the line, which may hold a password.
+    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        anyhow!("{path}, line {}: {}", before.matches('\n').count() + 1, error.message())
+    })?;
+    let mut settings = BTreeMap::new();
+    for (written, value) in table {
+        let mut key = written.to_lowercase().replace('-', "_");
+        // A repeatable flag reads better as a plural key: `[dimensions]` for `--dimension`.
+        if !known.contains(&key) && (value.is_table() || value.is_array()) && key.ends_with('s') {
+            key.pop();
+        }
+        if !known.contains(&key) {
+            let hint = near_miss(&key, known).map(|meant| format!("; did you mean `{meant}`?"));
+            bail!("unknown setting `{written}` in {path}{}", hint.unwrap_or_default());
+        }
+        if settings.insert(key, value).is_some() {
+            bail!("the setting `{written}` is given twice in {path}");
+        }
+    }
+    Ok(settings)
+}
+
+fn takes_pairs(arg: &Arg) -> bool {
+    arg.get_value_names().is_some_and(|names| names.first().is_some_and(|name| name == PAIRS))
+}
+
+fn file_layer(arg: &Arg, key: &str, value: &Value) -> Result<Layer> {
+    let origin = format!("`{key}` in the settings file");
+    let mut values = Vec::new();
+    match value {
+        Value::Table(table) if takes_pairs(arg) => flatten("", table, &mut values),
+        Value::Array(items) if matches!(arg.get_action(), ArgAction::Append) => {
+            values.extend(items.iter().map(text))
+        }
+        Value::Array(_) | Value::Table(_) if !matches!(arg.get_action(), ArgAction::Append) => {
+            bail!("{origin} takes a single value")
+        }
+        single => values.push(text(single)),
+    }
+    Ok(Layer { origin, values })
+}
+
+/// TOML reads an unquoted `linger.ms = 5` as nested tables.
+fn flatten(prefix: &str, table: &toml::Table, pairs: &mut Vec<String>) {
+    for (key, value) in table {
+        match value {
+            Value::Table(inner) => flatten(&format!("{prefix}{key}."), inner, pairs),
+            value => pairs.push(format!("{prefix}{key}={}", text(value))),
+        }
+    }
+}
+
+/// A table becomes inline TOML, which is how a flag takes one.
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Pairs are separated by commas; a comma with no `=` after it is part of a value.
+fn environment_layer(arg: &Arg, origin: String, text: &str) -> Layer {
+    let mut values: Vec<String> = Vec::new();
+    for piece in text.split(',') {
+        match values.last_mut() {
+            Some(last) if !(takes_pairs(arg) && piece.contains('=')) => *last = format!("{last},{piece}"),
+            _ => values.push(piece.to_owned()),
+        }
+    }
+    Layer { origin, values }
+}
+
+fn as_flags(arg: &Arg, layer: &Layer) -> Result<Vec<OsString>> {
+    let flag = format!("--{}", arg.get_long().unwrap_or_default());
+    if arg.get_action().takes_values() {
+        return Ok(layer.values.iter().map(|value| format!("{flag}={value}").into()).collect());
+    }
+    match layer.values.concat().to_lowercase().as_str() {
+        "true" | "1" | "yes" | "on" => Ok(vec![flag.into()]),
+        "false" | "0" | "no" | "off" => Ok(Vec::new()),
+        _ => bail!("{} must be true or false", layer.origin),
+    }
+}
+
+/// Value parser for `KEY=VALUE`.
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.trim().is_empty());
+    pair.map(|(key, value)| (key.trim().to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+}
+
+/// Value parser for a duration above zero, such as `10s` or `5m`.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    // `M` is months to humantime, which nobody means by `5M`.
+    match humantime::parse_duration(&text.to_lowercase()) {
+        Ok(Duration::ZERO) => Err("it must be above zero".into()),
+        other => other.map_err(|error| error.to_string()),
+    }
+}
+
+/// Value parser for a size such as `64MiB`.
+pub fn size(text: &str) -> Result<u64, String> {
+    text.trim().parse::<bytesize::ByteSize>().map(|size| size.as_u64())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, Parser)]
+    #[command(name = "app")]
+    enum App {
+        Run {
+            #[arg(long)]
+            brokers: String,
+            #[arg(long, default_value = "5m", value_parser = duration)]
+            flush_every: Duration,
+            #[arg(long, value_name = PAIRS, value_parser = pair)]
+            dimension: Vec<(String, String)>,
+            #[arg(long)]
+            demo: bool,
+        },
+    }
+
+    fn run(file: &str, environment: &[(&str, &str)], flags: &[&str]) -> Result<App> {
+        let path = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&path, file).unwrap();
+        let args = ["app", "run", "--config", path.path().to_str().unwrap()];
+        let environment = environment.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        parse_from(args.iter().chain(flags).map(Into::into).collect(), &environment)
+    }
+
+    #[test]
+    fn later_layers_win_and_pairs_merge() {
+        let file = "\u{feff}brokers = 'file'\r\n\r\nflush-every = '1s'\r\ndemo = true\r\n[dimensions]\r\na.b = 1\r\n";
+        let environment = [("APP_BROKERS", "env"), ("APP_FLUSH_EVERY", "2S"), ("APP_DIMENSION", "c=2,3,d=4")];
+        let App::Run { brokers, flush_every, dimension, demo } =
+            run(file, &environment, &["--brokers", "flag", "--dimension", "e=5"]).unwrap();
+        assert_eq!((brokers.as_str(), flush_every.as_secs(), demo), ("flag", 2, true));
+        let pairs: Vec<_> = dimension.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        assert_eq!(pairs, ["a.b=1", "c=2,3", "d=4", "e=5"]);
+    }
+
+    #[test]
+    fn mistakes_are_named_with_their_origin() {
+        let message = |file, environment| run(file, environment, &["--brokers=b"]).unwrap_err().to_string();
+        assert!(message("brokrs = 'b'", &[]).contains("`brokrs`"));
+        assert!(message("", &[("APP_BROKER", "b")]).contains("did you mean APP_BROKERS"));
+        assert!(message("", &[("APP_FLUSH_EVERY", "soon")]).starts_with("APP_FLUSH_EVERY"));
+        let broken = message("\npassword = 'secret", &[]);
+        assert!(broken.contains("line 2") && !broken.contains("secret"), "{broken}");
+    }
+
+    #[test]
+    fn unrelated_variables_with_the_prefix_pass() {
+        assert!(run("brokers = 'b'", &[("APP_SERVICE_HOST", "x")], &[]).is_ok());
+    }
+}

@@ -1,0 +1,213 @@
+//! The Kafka record: one event as a MessagePack map. `docs/formats.md` lists its keys.
+
+use std::fmt;
+
+use rmp::encode;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::compression::Compression;
+use crate::id::{BadId, EventId, StreamId};
+
+pub const VERSION: u8 = 1;
+
+/// The keys that [`RecordWriter`] adds to those of an [`Envelope`].
+const PER_EVENT_KEYS: u8 = 4;
+
+/// The most that a record adds to its envelope and payload.
+pub const OVERHEAD_BYTES: usize = 128;
+
+const TO_MEMORY: &str = "writing to memory cannot fail";
+
+/// How to read a payload.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    /// The bytes as posted: JSON, other text or anything else.
+    #[default]
+    Raw,
+    Msgpack,
+}
+
+/// What all events of one request share.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Envelope<'a> {
+    pub event_type: &'a str,
+    /// Epoch milliseconds, if the caller gave a time.
+    pub event_time: Option<i64>,
+    pub dimensions: Dimensions<'a>,
+    pub format: Format,
+}
+
+pub type Dimensions<'a> = SmallVec<[(&'a str, &'a str); 8]>;
+
+impl Envelope<'_> {
+    /// Writes the start of a record: the map's header and the shared keys.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        encode::write_map_len(out, 5 + u32::from(PER_EVENT_KEYS)).expect(TO_MEMORY);
+        put_str(out, "v");
+        encode::write_pfix(out, VERSION).expect(TO_MEMORY);
+        put_str(out, "type");
+        put_str(out, self.event_type);
+        put_str(out, "event_time");
+        match self.event_time {
+            Some(millis) => drop(encode::write_sint(out, millis).expect(TO_MEMORY)),
+            None => encode::write_nil(out).expect(TO_MEMORY),
+        }
+        put_str(out, "dimensions");
+        encode::write_map_len(out, self.dimensions.len() as u32).expect(TO_MEMORY);
+        for (name, value) in &self.dimensions {
+            put_str(out, name);
+            put_str(out, value);
+        }
+        put_str(out, "format");
+        put_str(out, if self.format == Format::Raw { "raw" } else { "msgpack" });
+    }
+}
+
+/// Completes encoded envelopes into the records of one stream.
+pub struct RecordWriter {
+    id_prefix: String,
+}
+
+impl RecordWriter {
+    pub fn new(stream: StreamId) -> Self {
+        Self { id_prefix: format!("{stream}-") }
+    }
+
+    /// What varies between events comes last, so that batch compression sees one long repeat.
+    pub fn write(
+        &self,
+        out: &mut Vec<u8>,
+        envelope: &[u8],
+        received_time: i64,
+        number: u64,
+        (compression, payload): (Compression, &[u8]),
+    ) {
+        out.extend_from_slice(envelope);
+        put_str(out, "received_time");
+        encode::write_sint(out, received_time).expect(TO_MEMORY);
+        put_str(out, "compression");
+        put_str(out, compression.name());
+        put_str(out, "id");
+        let mut digits = itoa::Buffer::new();
+        let digits = digits.format(number);
+        encode::write_str_len(out, (self.id_prefix.len() + digits.len()) as u32).expect(TO_MEMORY);
+        out.extend_from_slice(self.id_prefix.as_bytes());
+        out.extend_from_slice(digits.as_bytes());
+        put_str(out, "payload");
+        encode::write_bin(out, payload).expect(TO_MEMORY);
+    }
+}
+
+#[inline]
+fn put_str(out: &mut Vec<u8>, text: &str) {
+    encode::write_str(out, text).expect(TO_MEMORY);
+}
+
+/// A decoded record that borrows from the Kafka value. Unknown keys are ignored.
+#[derive(Debug, Deserialize)]
+pub struct Record<'a> {
+    v: u8,
+    pub id: &'a str,
+    #[serde(rename = "type")]
+    pub event_type: &'a str,
+    pub event_time: Option<i64>,
+    pub received_time: i64,
+    #[serde(borrow, default, deserialize_with = "dimensions")]
+    pub dimensions: Dimensions<'a>,
+    #[serde(default)]
+    pub format: Format,
+    #[serde(default)]
+    pub compression: Compression,
+    pub payload: &'a [u8],
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecordError {
+    #[error("the record has format version {0}, and this release reads {VERSION}")]
+    Version(u8),
+    #[error("not a metricsd record: {0}")]
+    Malformed(#[from] rmp_serde::decode::Error),
+    #[error("not a metricsd record: {0}")]
+    Id(#[from] BadId),
+}
+
+impl<'a> Record<'a> {
+    /// Whether a value starts as a MessagePack map, which no JSON text does.
+    pub fn is_map(value: &[u8]) -> bool {
+        matches!(value.first(), Some(0x80..=0x8f | 0xde | 0xdf))
+    }
+
+    pub fn decode(value: &'a [u8]) -> Result<Self, RecordError> {
+        let mut decoder = rmp_serde::Deserializer::from_read_ref(value);
+        decoder.set_max_depth(16);
+        let record = Self::deserialize(&mut decoder)?;
+        if record.v != VERSION {
+            return Err(RecordError::Version(record.v));
+        }
+        EventId::split(record.id)?;
+        Ok(record)
+    }
+
+    pub fn envelope(&self) -> Envelope<'a> {
+        let Self { event_type, event_time, format, .. } = *self;
+        Envelope { event_type, event_time, dimensions: self.dimensions.clone(), format }
+    }
+}
+
+fn dimensions<'de: 'a, 'a, D: Deserializer<'de>>(deserializer: D) -> Result<Dimensions<'a>, D::Error> {
+    struct Pairs;
+
+    impl<'de> Visitor<'de> for Pairs {
+        type Value = Dimensions<'de>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a map of strings")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+            std::iter::from_fn(|| map.next_entry().transpose()).collect()
+        }
+    }
+
+    deserializer.deserialize_map(Pairs).map(|pairs| SmallVec::from_slice(&pairs))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn encoded(envelope: &Envelope<'_>) -> (usize, Vec<u8>) {
+        let (mut start, mut value) = (Vec::new(), Vec::new());
+        envelope.encode(&mut start);
+        let payload = (Compression::Snappy, &b"\0\xff"[..]);
+        RecordWriter::new(StreamId(1)).write(&mut value, &start, i64::MAX, u64::MAX - 1, payload);
+        (start.len(), value)
+    }
+
+    #[test]
+    fn a_record_round_trips_within_its_stated_overhead() {
+        let envelope = Envelope {
+            event_type: "task",
+            event_time: Some(1_798_870_000_782),
+            dimensions: [("cluster_id", "é")].into_iter().collect(),
+            format: Format::Msgpack,
+        };
+        let (envelope_bytes, value) = encoded(&envelope);
+        let record = Record::decode(&value).unwrap();
+        assert_eq!(format!("{:?}", record.envelope()), format!("{envelope:?}"));
+        assert_eq!(record.id, format!("{}-{}", StreamId(1), u64::MAX - 1));
+        assert_eq!((record.compression, record.payload), (Compression::Snappy, &b"\0\xff"[..]));
+        assert!(value.len() + 3 <= envelope_bytes + record.payload.len() + OVERHEAD_BYTES);
+    }
+
+    #[test]
+    fn a_later_version_is_named() {
+        let (_, mut value) = encoded(&Envelope::default());
+        value[3] = 2;
+        let error = Record::decode(&value).unwrap_err();
+        assert!(matches!(error, RecordError::Version(2)));
+    }
+}

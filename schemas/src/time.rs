@@ -1,0 +1,101 @@
+//! Times as callers and engines write them. Everywhere else a time is epoch milliseconds in UTC.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
+
+pub const HOUR_MS: i64 = 3_600_000;
+pub const DAY_MS: i64 = 24 * HOUR_MS;
+
+const YEAR_1980: i64 = 315_532_800_000;
+const YEAR_10000: i64 = 253_402_300_800_000;
+
+/// A time, and whether milliseconds hold all of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Parsed {
+    pub millis: i64,
+    pub exact: bool,
+}
+
+pub fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+}
+
+/// Whether an event received at `received` can have happened at `time`.
+pub fn is_plausible(time: i64, received: i64) -> bool {
+    (YEAR_1980..received.saturating_add(366 * DAY_MS).min(YEAR_10000)).contains(&time)
+}
+
+/// Reads RFC 3339 (UTC if it has no offset) or an epoch number.
+pub fn parse(text: &str) -> Option<Parsed> {
+    let text = text.trim();
+    if text.bytes().all(|b| b.is_ascii_digit() || b == b'.') { epoch(text) } else { calendar(text) }
+}
+
+/// The unit is told by size: seconds until the year 5138, then milli-, micro- and nanoseconds.
+fn epoch(text: &str) -> Option<Parsed> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let whole: i64 = whole.parse().ok().filter(|_| !fraction.contains('.'))?;
+    let is_zero = |digits: &str| digits.bytes().all(|b| b == b'0');
+    if whole < 100_000_000_000 {
+        let (thousandths, rest) = fraction.split_at(fraction.len().min(3));
+        let thousandths = thousandths.parse().unwrap_or(0) * 10_i64.pow(3 - thousandths.len() as u32);
+        return Some(Parsed { millis: whole * 1000 + thousandths, exact: is_zero(rest) });
+    }
+    let per_milli = [1, 1_000, 1_000_000].into_iter().find(|unit| whole / unit < 100_000_000_000_000)?;
+    Some(Parsed { millis: whole / per_milli, exact: whole % per_milli == 0 && is_zero(fraction) })
+}
+
+fn calendar(text: &str) -> Option<Parsed> {
+    let pieces = Pieces::parse(text).ok()?;
+    let offset = match pieces.to_numeric_offset() {
+        Some(offset) => offset,
+        None if pieces.time_zone_annotation().is_some() => return None,
+        None => Offset::UTC,
+    };
+    let time = offset.to_timestamp(pieces.date().to_datetime(pieces.time().unwrap_or_default())).ok()?;
+    Some(Parsed { millis: time.as_millisecond(), exact: time.subsec_nanosecond() % 1_000_000 == 0 })
+}
+
+/// RFC 3339 in UTC.
+pub fn format(millis: i64) -> String {
+    jiff::Timestamp::from_millisecond(millis).map_or_else(|_| millis.to_string(), |time| time.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TIME: i64 = 1_798_870_000_500;
+
+    #[test]
+    fn spellings_of_one_time_agree() {
+        for text in [
+            "1798870000.5",
+            "1798870000500",
+            "1798870000500000",
+            "1798870000500000000",
+            "2027-01-02T06:06:40.500Z",
+            "2027-01-02t06:06:40.5z",
+            "2027-01-02 06:06:40.5",
+            " 2027-01-02T08:06:40.5+02:00",
+        ] {
+            assert_eq!(parse(text), Some(Parsed { millis: TIME, exact: true }), "{text}");
+        }
+    }
+
+    #[test]
+    fn digits_below_a_millisecond_are_noticed() {
+        for text in ["1798870000.5001", "1798870000500001", "2027-01-02T06:06:40.500001Z"] {
+            assert_eq!(parse(text), Some(Parsed { millis: TIME, exact: false }), "{text}");
+        }
+    }
+
+    #[test]
+    fn nonsense_is_no_event_time() {
+        for text in ["", ".", "1.2.3", "-5", "0", "soon", "01/02/2027", "9999-01-01T00:00:00Z"] {
+            assert!(!parse(text).is_some_and(|time| is_plausible(time.millis, TIME)), "{text}");
+        }
+    }
+}
