@@ -1,0 +1,35 @@
+use metricsd_schemas::MAX_PAYLOAD_BYTES;
+use metricsd_schemas::names::BadType;
+
+use crate::spool::SpoolError;
+
+/// Why a request's events were not acknowledged. Its text goes to the caller.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Type(#[from] BadType),
+    #[error("the request body is too large: the limit is {} MiB", MAX_PAYLOAD_BYTES >> 20)]
+    TooLarge,
+    #[error(
+        "an event is too large for the Kafka topic: it compresses to {compressed} bytes, and the topic's \
+         max.message.bytes leaves room for {room}"
+    )]
+    OverTopicLimit { compressed: usize, room: usize },
+    #[error("the agent is busy: its memory for requests is in use")]
+    Busy,
+    #[error(transparent)]
+    Spool(#[from] SpoolError),
+}
+
+impl Refusal {
+    /// The HTTP status. 503 means that the same request may succeed later.
+    pub fn status(&self) -> u16 {
+        match self {
+            Self::Invalid(_) | Self::Type(_) => 400,
+            Self::TooLarge | Self::OverTopicLimit { .. } | Self::Spool(SpoolError::NeverFits(_)) => 413,
+            Self::Busy | Self::Spool(_) => 503,
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! The agent: [`http`] hands requests to the [`intake`], which appends them to the [`spool`], from
+//! which [`ship`] sends them to Kafka.
+
+pub mod agent;
+pub mod http;
+pub mod intake;
+mod metrics;
+pub mod settings;
+pub mod ship;
+pub mod spool;
+pub mod status;

@@ -1,0 +1,27 @@
+mod commands;
+
+use std::process::ExitCode;
+
+use metricsd_config::{process, settings};
+
+/// Receives query-engine events, syncs them to disk and ships them to Kafka.
+///
+/// Every flag is also a key in the --config file and a METRICSD_* variable.
+#[derive(clap::Parser)]
+#[command(name = "metricsd", version)]
+enum Command {
+    Run(commands::run::Run),
+}
+
+fn main() -> ExitCode {
+    process::main(|| {
+        let command = settings::parse::<Command>();
+        // One thread: a second costs more in wake-ups than it gains, on a node that has other work.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(async {
+            match command {
+                Command::Run(run) => run.execute().await,
+            }
+        })
+    })
+}

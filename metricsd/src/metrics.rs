@@ -1,0 +1,27 @@
+use std::sync::LazyLock;
+
+use metricsd_config::metrics::{IntCounter, IntCounterVec, IntGaugeVec, counter, counter_by, gauge_by};
+
+pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
+    accepted: counter("metricsd_accepted_events_total", "Events synced to the spool and acknowledged"),
+    refused: counter_by("metricsd_refused_requests_total", "Requests that were not acknowledged", "status"),
+    shipped: counter("metricsd_shipped_events_total", "Events that Kafka acknowledged, heartbeats included"),
+    damaged_bytes: counter("metricsd_spool_damaged_bytes_total", "Spool bytes that were missing or corrupt"),
+    spool_bytes: gauge_by("metricsd_spool_bytes", "Spooled bytes that are not shipped yet", "topic"),
+    parked: gauge_by("metricsd_parked_events", "Events that the broker refused, kept on disk", "topic"),
+    oldest: gauge_by(
+        "metricsd_spool_oldest_timestamp_seconds",
+        "When the oldest unshipped event was received, or 0 if there is none",
+        "topic",
+    ),
+});
+
+pub(crate) struct Metrics {
+    pub accepted: IntCounter,
+    pub refused: IntCounterVec,
+    pub shipped: IntCounter,
+    pub damaged_bytes: IntCounter,
+    pub spool_bytes: IntGaugeVec,
+    pub parked: IntGaugeVec,
+    pub oldest: IntGaugeVec,
+}

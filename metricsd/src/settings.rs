@@ -1,0 +1,25 @@
+//! The settings that `metricsd run` and `streamx local` share.
+
+use std::time::Duration;
+
+use metricsd_config::settings::{PAIRS, duration, pair, size};
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Agent")]
+pub struct AgentSettings {
+    /// Where to accept events over HTTP
+    #[arg(long, default_value = "127.0.0.1:7400", value_name = "ADDR")]
+    pub listen: String,
+    /// A dimension to add to every event, over the caller's; repeatable. `agent_host` is set by default
+    #[arg(long = "dimension", value_name = PAIRS, value_parser = pair)]
+    pub dimensions: Vec<(String, String)>,
+    /// The most unshipped events to keep; past it, requests get 503
+    #[arg(long, default_value = "10GiB", value_name = "SIZE", value_parser = size)]
+    pub spool_limit: u64,
+    /// Space on the spool's disk to leave free
+    #[arg(long, default_value = "256MiB", value_name = "SIZE", value_parser = size)]
+    pub spool_reserve: u64,
+    /// How often to report this agent's progress to the lake
+    #[arg(long, default_value = "1m", value_name = "DURATION", value_parser = duration)]
+    pub heartbeat: Duration,
+}
