@@ -1,0 +1,29 @@
+use crate::store::StoreError;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// Another writer got there first. Nothing was committed: redo the work from the log.
+    #[error("the commit no longer holds: {0}")]
+    Conflict(String),
+    #[error("there is no lake at {0}; `streamx run` or `streamx local` creates one")]
+    NoLake(String),
+    #[error(
+        "the store at {0} does not honour conditional writes (If-None-Match), so two workers could both \
+         commit the same events; use one that does, such as Amazon S3 or a MinIO from May 2024 or later"
+    )]
+    NoConditionalWrites(String),
+    #[error("cannot read {key} in the lake: {cause}")]
+    Unreadable { key: String, cause: String },
+    #[error("cannot write Parquet: {0}")]
+    Parquet(#[from] ::parquet::errors::ParquetError),
+}
+
+impl Error {
+    pub(crate) fn unreadable(key: &str, cause: impl ToString) -> Self {
+        Self::Unreadable { key: key.to_owned(), cause: cause.to_string() }
+    }
+}

@@ -1,0 +1,144 @@
+//! Reads what has left memory: old streams and files, in index objects that never change.
+//!
+//! An object is deleted once the log names its replacement, so a reader that misses one catches up.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::log::{DataFile, Day, Stream, StreamKey, VERSION};
+use crate::{Error, Lake, Result, layout};
+
+const CACHED_STREAMS: usize = 16_384;
+
+pub(crate) type StreamShard = BTreeMap<StreamKey, Stream>;
+
+/// Every new stream is looked up twice: when it is first read, and when it is committed.
+#[derive(Default)]
+pub(crate) struct IndexCache(Mutex<HashMap<String, Arc<StreamShard>>>);
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    content: T,
+}
+
+/// The stored form of an index object or a snapshot.
+pub(crate) fn encode(content: &impl Serialize) -> Bytes {
+    let json = serde_json::to_vec(&Versioned { version: VERSION, content }).expect("plain data");
+    let mut compressor = zstd::bulk::Compressor::new(1).expect("level 1 exists");
+    compressor
+        .include_checksum(true)
+        .and_then(|()| compressor.compress(&json))
+        .expect("compressing in memory")
+        .into()
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T> {
+    let json = zstd::decode_all(bytes).map_err(|error| Error::unreadable(key, error))?;
+    from_json::<Versioned<T>>(key, &json).map(|versioned| versioned.content)
+}
+
+/// Reads the version first, so that a later format is named as such and not as a syntax error.
+pub(crate) fn from_json<T: DeserializeOwned>(key: &str, json: &[u8]) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Head {
+        version: u32,
+    }
+    let Head { version } = serde_json::from_slice(json).map_err(|error| Error::unreadable(key, error))?;
+    if version != VERSION {
+        return Err(Error::unreadable(
+            key,
+            format!("it has format version {version}; this release reads {VERSION}"),
+        ));
+    }
+    serde_json::from_slice(json).map_err(|error| Error::unreadable(key, error))
+}
+
+impl Lake {
+    async fn index_object<T: DeserializeOwned>(&self, object: &str) -> Result<Option<T>> {
+        let key = layout::index_key(object);
+        self.store.get(&key).await?.map(|bytes| decode(&key, &bytes)).transpose()
+    }
+
+    pub(crate) async fn stream_shard(&self, object: &str) -> Result<Option<Arc<StreamShard>>> {
+        if let Some(shard) = self.index_cache.0.lock().get(object) {
+            return Ok(Some(shard.clone()));
+        }
+        let Some(shard) = self.index_object::<StreamShard>(object).await?.map(Arc::new) else {
+            return Ok(None);
+        };
+        let mut cache = self.index_cache.0.lock();
+        if cache.values().map(|shard| shard.len()).sum::<usize>() > CACHED_STREAMS {
+            cache.clear();
+        }
+        cache.insert(object.to_owned(), shard.clone());
+        Ok(Some(shard))
+    }
+
+    /// After catching up, an object that was not found must no longer be in use.
+    pub(crate) fn expect_replaced(&self, object: &str) -> Result<()> {
+        if self.read(|state| state.index_objects().any(|used| used == object)) {
+            return Err(Error::unreadable(&layout::index_key(object), "it is missing"));
+        }
+        Ok(())
+    }
+
+    /// A shard's archived streams, the object that holds them, and what `look` saw of the state that
+    /// points to it.
+    pub(crate) async fn archived_streams<T>(
+        &self,
+        shard: u8,
+        look: impl Fn(&crate::log::State) -> T,
+    ) -> Result<(Arc<StreamShard>, Option<String>, T)> {
+        loop {
+            let (object, seen) = self.read(|state| (state.stream_index.get(&shard).cloned(), look(state)));
+            let Some(name) = &object else { return Ok((Arc::default(), None, seen)) };
+            if let Some(streams) = self.stream_shard(name).await? {
+                return Ok((streams, object, seen));
+            }
+            self.catch_up().await?;
+            self.expect_replaced(name)?;
+        }
+    }
+
+    /// All that is known of a stream, wherever it is kept.
+    pub async fn stream(&self, key: &StreamKey) -> Result<Option<Stream>> {
+        let in_memory = |state: &crate::log::State| state.streams.get(key).cloned();
+        if let Some(stream) = self.read(in_memory) {
+            return Ok(Some(stream));
+        }
+        let (archived, _, restored) = self.archived_streams(key.shard(), in_memory).await?;
+        Ok(restored.or_else(|| archived.get(key).cloned()))
+    }
+
+    /// Every stream of one of the 256 shards.
+    pub async fn streams(&self, shard: u8) -> Result<BTreeMap<StreamKey, Stream>> {
+        let (archived, _, recent) = self
+            .archived_streams(shard, |state| {
+                let own = state.streams.iter().filter(|(key, _)| key.shard() == shard);
+                own.map(|(key, stream)| (key.clone(), stream.clone())).collect::<Vec<_>>()
+            })
+            .await?;
+        Ok(Arc::unwrap_or_clone(archived).into_iter().chain(recent).collect())
+    }
+
+    /// A day's committed files, published or not, and the day as it was when they were listed.
+    pub async fn files(&self, table: &str, day: i64) -> Result<(Vec<DataFile>, Day)> {
+        loop {
+            let found = self.read(|state| state.day(table, day).cloned()).unwrap_or_default();
+            let Some(object) = &found.index else { return Ok((found.added.clone(), found)) };
+            if let Some(mut files) = self.index_object::<Vec<DataFile>>(object).await? {
+                files.retain(|file| !found.removed.contains(&file.name));
+                files.extend(found.added.iter().cloned());
+                return Ok((files, found));
+            }
+            self.catch_up().await?;
+            self.expect_replaced(object)?;
+        }
+    }
+}

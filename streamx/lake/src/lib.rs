@@ -1,0 +1,22 @@
+//! A lake: Hive-layout Parquet tables in a [`store`], and the commit [`log`] that says what is in them.
+//!
+//! `docs/guarantee.md` explains the protocol, and `docs/formats.md` the stored forms.
+
+mod archive;
+mod claim;
+pub mod env;
+mod error;
+mod index;
+mod lake;
+pub mod layout;
+pub mod log;
+mod markers;
+pub mod parquet;
+mod publish;
+pub mod schema;
+pub mod store;
+
+pub use claim::{MAX_COLUMNS, MAX_TABLES, WantedColumn};
+pub use error::{Error, Result};
+pub use lake::{Lake, Tuning};
+pub use markers::Watermarks;

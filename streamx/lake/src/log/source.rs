@@ -1,0 +1,66 @@
+//! A source is anything read in order: a Kafka partition under its topic's id, a spool, a follower of the log.
+
+use serde::{Deserialize, Serialize};
+
+use super::Numbers;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Source {
+    /// The next position to read, or `None` if nothing has been.
+    pub position: Option<u64>,
+    /// Everything that reached the source before this time has been committed.
+    pub read_through: i64,
+    /// Since when its reader has reached it without a break.
+    pub reachable_since: i64,
+    /// The newest timestamp among its committed records.
+    pub newest_record: i64,
+    /// When an entry last named it.
+    pub updated: i64,
+    /// Positions that were deleted before they were read.
+    pub lost: Numbers,
+    pub reread: Option<Reread>,
+    pub retired: bool,
+}
+
+/// After a rewind: a record below `position` that is no newer than `newest_record` was committed before.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reread {
+    pub position: u64,
+    pub newest_record: i64,
+}
+
+impl Reread {
+    pub fn covers(self, position: u64, timestamp: i64) -> bool {
+        position < self.position && timestamp <= self.newest_record
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Advance {
+    /// Must be the source's position in the log.
+    pub from: Option<u64>,
+    pub to: Option<u64>,
+    pub read_through: i64,
+    pub reachable_since: i64,
+    pub newest_record: i64,
+    #[serde(skip_serializing_if = "Numbers::is_empty")]
+    pub lost: Numbers,
+    /// Set if the source was cut back below its position, and reading began again at its start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rewound: Option<Reread>,
+}
+
+impl Source {
+    pub(super) fn advance(&mut self, advance: &Advance, time: i64) {
+        self.position = advance.to;
+        self.read_through = self.read_through.max(advance.read_through);
+        self.reachable_since = self.reachable_since.max(advance.reachable_since);
+        self.newest_record = self.newest_record.max(advance.newest_record);
+        self.lost.extend(advance.lost.iter().cloned());
+        self.reread = advance.rewound.or(self.reread).filter(|reread| Some(reread.position) > advance.to);
+        self.updated = time;
+        self.retired = false;
+    }
+}

@@ -1,0 +1,81 @@
+use bytes::Bytes;
+use parquet::file::writer::SerializedFileWriter;
+
+use super::chunk::{self, Chunk};
+use super::rows::{Rows, Values};
+use crate::Result;
+use crate::layout::Hour;
+use crate::log::DataFile;
+use crate::schema::{Column, EVENT_TIME, Timestamps, WRITTEN_TIME};
+
+/// Compressed rows that are in no file yet. It has chunks only for the columns that have values.
+pub struct RowGroup {
+    chunks: Vec<(usize, Chunk)>,
+    rows: usize,
+    oldest_event: i64,
+    newest_event: i64,
+}
+
+impl RowGroup {
+    pub fn encode(rows: Rows, columns: &[Column], timestamps: Timestamps) -> Result<Self> {
+        let times = || rows.columns.get(EVENT_TIME).into_iter().flatten().flat_map(|values| values.numbers());
+        let (oldest_event, newest_event) = (times().min().unwrap_or(0), times().max().unwrap_or(0));
+        let count = rows.count();
+        let mut chunks = Vec::new();
+        for (position, values) in rows.columns.into_iter().enumerate() {
+            if let Some(values) = values {
+                chunks.push((
+                    position,
+                    Chunk::encode(position, &columns[position], timestamps, *values, count)?,
+                ));
+            }
+        }
+        Ok(Self { chunks, rows: count, oldest_event, newest_event })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.chunks.iter().map(|(_, chunk)| chunk.bytes()).sum()
+    }
+}
+
+/// One file with all of `columns`, in order: Presto matches them by position. Columns that the table
+/// gained after a row group was encoded are null in it. The description has no name until it is staged.
+pub fn assemble(
+    groups: Vec<RowGroup>,
+    hour: Hour,
+    columns: &[Column],
+    timestamps: Timestamps,
+    written_time: i64,
+) -> Result<(Bytes, DataFile)> {
+    let rows = groups.iter().map(|group| group.rows as u64).sum();
+    let oldest_event = groups.iter().map(|group| group.oldest_event).min().unwrap_or(0);
+    let newest_event = groups.iter().map(|group| group.newest_event).max().unwrap_or(0);
+    let fields =
+        columns.iter().enumerate().map(|(position, column)| chunk::field(position, column, timestamps));
+    let message = chunk::message(fields.collect::<Result<_, _>>()?)?;
+    let room = groups.iter().map(|group| group.bytes() + 256 * columns.len()).sum();
+    let mut file =
+        SerializedFileWriter::new(Vec::with_capacity(room), message, chunk::properties(false, true))?;
+    for RowGroup { chunks, rows, .. } in groups {
+        let mut chunks = chunks.into_iter().peekable();
+        let mut group = file.next_row_group()?;
+        for (position, column) in columns.iter().enumerate() {
+            let chunk = match chunks.next_if(|(at, _)| *at == position) {
+                Some((_, chunk)) => chunk,
+                None => {
+                    let values = if position == WRITTEN_TIME {
+                        Values::repeated(written_time, rows)
+                    } else {
+                        Values::new()
+                    };
+                    Chunk::encode(position, column, timestamps, values, rows)?
+                }
+            };
+            chunk.append_to(&mut group)?;
+        }
+        group.close()?;
+    }
+    let content = Bytes::from(file.into_inner()?);
+    let (name, bytes, crc32) = (String::new(), content.len() as u64, crc32fast::hash(&content));
+    Ok((content, DataFile { name, hour, rows, bytes, crc32, oldest_event, newest_event }))
+}

@@ -1,0 +1,9 @@
+//! Rows to Parquet in three steps that bound memory: [`Rows`] gathers Arrow columns, [`RowGroup`] holds
+//! them compressed, and [`assemble`] joins an hour's row groups into one file.
+
+mod chunk;
+mod file;
+mod rows;
+
+pub use self::file::{RowGroup, assemble};
+pub use self::rows::{Rows, Value};

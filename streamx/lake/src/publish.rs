@@ -1,0 +1,106 @@
+//! Stage, commit, move: how a file reaches its partition without a reader ever seeing it twice.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use crate::log::{Action, Marker, State};
+use crate::{Lake, Result, layout};
+
+pub(crate) const REQUESTS_AT_ONCE: usize = 8;
+
+impl Lake {
+    /// Writes an object out of readers' sight, and returns the name to commit it by.
+    pub async fn stage(&self, bytes: Bytes) -> Result<String> {
+        let name = self.new_object_name();
+        self.store.put(&layout::staged_key(&name), bytes).await?;
+        Ok(name)
+    }
+
+    /// Deletes staged objects whose commit ended in a conflict, and so never will happen.
+    pub async fn discard(&self, names: Vec<String>) -> Result<()> {
+        self.delete_all(names.iter().map(|name| layout::staged_key(name)).collect()).await
+    }
+
+    pub async fn delete_all(&self, keys: Vec<String>) -> Result<()> {
+        let deletes = stream::iter(keys).map(|key| async move { self.store.delete(&key).await });
+        Ok(deletes.buffer_unordered(REQUESTS_AT_ONCE).try_collect().await?)
+    }
+
+    /// Moves everything that is committed into its partition, whoever committed it. The staged object is
+    /// gone afterwards, so a second or a late attempt moves nothing.
+    pub async fn publish(&self) -> Result<()> {
+        let (files, markers) =
+            self.read(|state| (state.unpublished.clone(), state.unpublished_markers.clone()));
+        let moves = stream::iter(files).map(|(name, (table, hour))| async move {
+            let key = layout::data_key(&table, hour, &name);
+            let found = self.store.rename(&layout::staged_key(&name), &key).await?;
+            Result::<_>::Ok((name, (!found).then_some(key)))
+        });
+        let moved: Vec<_> = moves.buffered(REQUESTS_AT_ONCE).try_collect().await?;
+        self.publish_markers(&markers).await?;
+
+        let (mut names, mut lost) = (Vec::new(), Vec::new());
+        self.commit_with(|state| {
+            let pending = || moved.iter().filter(|(name, _)| state.unpublished.contains_key(name));
+            let markers = markers.iter().filter(|marker| state.unpublished_markers.contains(marker));
+            lost = pending().filter_map(|(_, lost)| lost.clone()).collect();
+            names =
+                pending().map(|(name, _)| name).chain(markers.map(|marker| &marker.name)).cloned().collect();
+            Vec::from_iter((!names.is_empty()).then(|| Action::Published { names: names.clone() }))
+        })
+        .await?;
+        for key in lost {
+            tracing::error!("the committed file {key} was deleted by something else before it was published");
+        }
+        Ok(())
+    }
+
+    /// An hour's older markers are deleted before its newest is moved, so that a frozen worker wakes to
+    /// find nothing to put in its place.
+    async fn publish_markers(&self, markers: &[Marker]) -> Result<()> {
+        let mut hours = BTreeSet::new();
+        let (newest, older): (Vec<_>, Vec<_>) = markers
+            .iter()
+            .rev()
+            .cloned()
+            .partition(|marker| hours.insert((marker.table.clone(), marker.hour)));
+        self.discard(older.into_iter().map(|marker| marker.name).collect()).await?;
+        let moves = stream::iter(newest).map(|Marker { name, table, hour }| async move {
+            self.store.rename(&layout::staged_key(&name), &layout::marker_key(&table, hour)).await.map(drop)
+        });
+        Ok(moves.buffer_unordered(REQUESTS_AT_ONCE).try_collect().await?)
+    }
+
+    /// Deletes what dead workers staged, and index objects that nothing points to. A slow worker may
+    /// still hold such a name, so the log first makes it impossible to commit.
+    pub async fn sweep(&self) -> Result<()> {
+        let cutoff = self.env.now() - self.tuning.abandoned_after.as_millis() as i64;
+        let mut old = self.store.list(layout::STAGED).await?;
+        old.extend(self.store.list(layout::INDEX).await?);
+        let mut old: BTreeSet<_> =
+            old.into_iter().filter(|o| o.modified < cutoff).map(|object| object.key).collect();
+        self.commit_with(|state| {
+            for key in keys_in_use(state) {
+                old.remove(&key);
+            }
+            let named_at = old.iter().filter_map(|key| layout::log_length_in(key.rsplit('/').next()?));
+            let fence = named_at.filter(|&length| length <= state.log_length).max().map(|length| length + 1);
+            Vec::from_iter(
+                fence
+                    .filter(|&fence| fence > state.staging_fence)
+                    .map(|log_length| Action::FenceStaging { log_length }),
+            )
+        })
+        .await?;
+        self.delete_all(old.into_iter().collect()).await
+    }
+}
+
+fn keys_in_use(state: &State) -> impl Iterator<Item = String> {
+    let staged = state.unpublished.keys().chain(state.unpublished_markers.iter().map(|marker| &marker.name));
+    staged
+        .map(|name| layout::staged_key(name))
+        .chain(state.index_objects().map(|name| layout::index_key(name)))
+}

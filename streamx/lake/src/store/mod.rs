@@ -1,0 +1,73 @@
+//! The few operations that a lake needs of a bucket or a folder.
+
+mod directory;
+mod patient;
+mod s3;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+pub use self::directory::DirectoryStore;
+pub use self::patient::PatientStore;
+pub use self::s3::{S3Store, aws_settings, explain};
+
+/// After one of these, a write may or may not have happened.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action} {place}: {cause}")]
+pub struct StoreError {
+    pub action: &'static str,
+    pub place: String,
+    pub cause: String,
+}
+
+pub type StoreResult<T> = Result<T, StoreError>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listed {
+    pub key: String,
+    pub bytes: u64,
+    /// Epoch milliseconds.
+    pub modified: i64,
+}
+
+/// Keys are relative to the lake's root. Every write is atomic, durable once it returns, and safe to repeat.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// The root as a user would give it: an absolute path or an `s3://` URL, with no slash at the end.
+    fn location(&self) -> &str;
+
+    async fn get(&self, key: &str) -> StoreResult<Option<Bytes>>;
+
+    async fn put(&self, key: &str, bytes: Bytes) -> StoreResult<()>;
+
+    /// Writes only if the key is absent. False can also mean that a retry met its own first attempt, or
+    /// that a rival's write is under way: read the key to learn who won.
+    async fn create(&self, key: &str, bytes: Bytes) -> StoreResult<bool>;
+
+    /// Moves an object over whatever is at `to`. False if neither key exists.
+    async fn rename(&self, from: &str, to: &str) -> StoreResult<bool>;
+
+    /// Succeeds if the key is absent.
+    async fn delete(&self, key: &str) -> StoreResult<()>;
+
+    /// Everything under a prefix that is empty or ends in `/`, in any order.
+    async fn list(&self, prefix: &str) -> StoreResult<Vec<Listed>>;
+
+    /// Makes durable what can be read directly under `prefix`. A file system shows a name before it is.
+    async fn settle(&self, _prefix: &str) -> StoreResult<()> {
+        Ok(())
+    }
+}
+
+/// The store for a folder's path or an `s3://BUCKET/PREFIX` URL.
+pub async fn open(location: &str) -> StoreResult<Arc<dyn Store>> {
+    let refuse = |cause: String| StoreError { action: "use the lake", place: location.to_owned(), cause };
+    let (scheme, rest) = location.split_once("://").unwrap_or(("file", location));
+    match scheme.to_lowercase().as_str() {
+        "file" => Ok(Arc::new(DirectoryStore::new(rest.as_ref()).map_err(|e| refuse(e.to_string()))?)),
+        "s3" | "s3a" => Ok(Arc::new(S3Store::new(rest).await.map_err(refuse)?)),
+        _ => Err(refuse("a lake is a folder or s3://BUCKET/PREFIX".into())),
+    }
+}

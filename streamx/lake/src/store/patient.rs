@@ -1,0 +1,78 @@
+//! Retries for a long-running worker, which has nothing better to do in an outage than wait.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use metricsd_config::logs::Outage;
+
+use super::{Listed, Store, StoreResult};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// Repeats each operation until it succeeds.
+pub struct PatientStore {
+    inner: Arc<dyn Store>,
+    pub outage: Arc<Outage>,
+}
+
+impl PatientStore {
+    pub fn new(inner: Arc<dyn Store>) -> Self {
+        Self { inner, outage: Arc::new(Outage::new("the lake's store")) }
+    }
+
+    async fn retry<T, F: Future<Output = StoreResult<T>>>(&self, attempt: impl Fn() -> F) -> StoreResult<T> {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            match attempt().await {
+                Ok(value) => {
+                    // Reads may work all through an outage of writes, so only a recovery ends it.
+                    if pause > FIRST_PAUSE {
+                        self.outage.succeeded();
+                    }
+                    return Ok(value);
+                }
+                Err(error) => self.outage.failed(error),
+            }
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+}
+
+#[async_trait]
+impl Store for PatientStore {
+    fn location(&self) -> &str {
+        self.inner.location()
+    }
+
+    async fn get(&self, key: &str) -> StoreResult<Option<Bytes>> {
+        self.retry(|| self.inner.get(key)).await
+    }
+
+    async fn put(&self, key: &str, bytes: Bytes) -> StoreResult<()> {
+        self.retry(|| self.inner.put(key, bytes.clone())).await
+    }
+
+    async fn create(&self, key: &str, bytes: Bytes) -> StoreResult<bool> {
+        self.retry(|| self.inner.create(key, bytes.clone())).await
+    }
+
+    async fn rename(&self, from: &str, to: &str) -> StoreResult<bool> {
+        self.retry(|| self.inner.rename(from, to)).await
+    }
+
+    async fn delete(&self, key: &str) -> StoreResult<()> {
+        self.retry(|| self.inner.delete(key)).await
+    }
+
+    async fn list(&self, prefix: &str) -> StoreResult<Vec<Listed>> {
+        self.retry(|| self.inner.list(prefix)).await
+    }
+
+    async fn settle(&self, prefix: &str) -> StoreResult<()> {
+        self.retry(|| self.inner.settle(prefix)).await
+    }
+}

@@ -1,0 +1,201 @@
+//! A lake in an S3 bucket, configured by the standard `AWS_*` variables and profiles.
+
+use std::error::Error;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, ConfigLoader, Region, SdkConfig};
+use aws_sdk_s3::Client;
+use aws_sdk_s3::config::{RequestChecksumCalculation, ResponseChecksumValidation};
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_s3::types::{CompletedMultipartUpload, CompletedPart};
+use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{Listed, Store, StoreError, StoreResult};
+
+const PART_BYTES: usize = 8 << 20;
+const PARTS_AT_ONCE: usize = 4;
+/// The SDK sets none for S3, so a connection that goes silent would hang a worker for ever.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(60);
+const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
+
+pub struct S3Store {
+    client: Client,
+    bucket: String,
+    /// Empty, or ends in `/`.
+    prefix: String,
+    location: String,
+    /// For messages: where requests go, if not to AWS.
+    endpoint: Option<String>,
+}
+
+/// The AWS settings of this process, for any service's client.
+pub async fn aws_settings() -> SdkConfig {
+    let https =
+        aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
+    let timeouts = TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build();
+    let loader = ConfigLoader::default().behavior_version(BehaviorVersion::latest());
+    let settings = loader.http_client(https).timeout_config(timeouts).load().await;
+    let region = settings.region().cloned().unwrap_or(Region::from_static("us-east-1"));
+    settings.into_builder().region(region).build()
+}
+
+impl S3Store {
+    /// `path` is `BUCKET/PREFIX`.
+    pub async fn new(path: &str) -> Result<Self, String> {
+        let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
+        let (bucket, folders) = parts.split_first().ok_or("it names no bucket")?;
+        let settings = aws_settings().await;
+        let endpoint = std::env::var("AWS_ENDPOINT_URL_S3").ok().or(settings.endpoint_url().map(Into::into));
+        let mut config = aws_sdk_s3::config::Builder::from(&settings)
+            // Parts of a multipart upload would each need their checksum repeated, and not every
+            // other store knows the headers. TLS or the signature covers the bytes in transit.
+            .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
+            .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
+        config.set_force_path_style(Some(endpoint.is_some()));
+        Ok(Self {
+            client: Client::from_conf(config.build()),
+            bucket: (*bucket).to_owned(),
+            prefix: folders.iter().map(|folder| format!("{folder}/")).collect(),
+            location: format!("s3://{}", parts.join("/")),
+            endpoint: endpoint.map(|url| url.rsplit('@').next().unwrap_or_default().to_owned()),
+        })
+    }
+
+    fn key(&self, key: &str) -> String {
+        format!("{}{key}", self.prefix)
+    }
+
+    fn error(&self, action: &'static str, key: &str, cause: String) -> StoreError {
+        let at = self.endpoint.as_ref().map(|endpoint| format!(" at {endpoint}")).unwrap_or_default();
+        StoreError { action, place: format!("{}/{key}{at}", self.location), cause }
+    }
+
+    async fn put_in_parts(&self, key: &str, bytes: Bytes) -> Result<(), String> {
+        let (client, bucket) = (&self.client, &self.bucket);
+        let started =
+            client.create_multipart_upload().bucket(bucket).key(key).send().await.map_err(explain)?;
+        let id = started.upload_id.unwrap_or_default();
+        let parts = (0..bytes.len()).step_by(PART_BYTES).zip(1..).map(|(start, number)| {
+            let body = bytes.slice(start..bytes.len().min(start + PART_BYTES));
+            let request = client.upload_part().bucket(bucket).key(key).upload_id(&id).part_number(number);
+            async move {
+                let part = request.body(body.into()).send().await.map_err(explain)?;
+                Ok::<_, String>(CompletedPart::builder().part_number(number).set_e_tag(part.e_tag).build())
+            }
+        });
+        let upload = async {
+            let parts = stream::iter(Vec::from_iter(parts)).buffered(PARTS_AT_ONCE).try_collect().await?;
+            let parts = CompletedMultipartUpload::builder().set_parts(Some(parts)).build();
+            let request = client.complete_multipart_upload().bucket(bucket).key(key).upload_id(&id);
+            request.multipart_upload(parts).send().await.map(drop).map_err(explain)
+        };
+        let uploaded = upload.await;
+        if uploaded.is_err() {
+            let _ = client.abort_multipart_upload().bucket(bucket).key(key).upload_id(&id).send().await;
+        }
+        uploaded
+    }
+}
+
+/// The service's code and message, or the chain of causes. The SDK's own text is just "service error".
+pub fn explain<E: Error + ProvideErrorMetadata + 'static>(error: SdkError<E>) -> String {
+    match (error.code(), status(&error)) {
+        (Some(code), _) => format!("{code}: {}", error.message().unwrap_or_default()),
+        (None, Some(status)) => format!("HTTP status {status}"),
+        (None, None) => {
+            let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
+            causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+        }
+    }
+}
+
+fn status<E>(error: &SdkError<E>) -> Option<u16> {
+    error.raw_response().map(|response| response.status().as_u16())
+}
+
+#[async_trait]
+impl Store for S3Store {
+    fn location(&self) -> &str {
+        &self.location
+    }
+
+    async fn get(&self, key: &str) -> StoreResult<Option<Bytes>> {
+        let bytes = match self.client.get_object().bucket(&self.bucket).key(self.key(key)).send().await {
+            Ok(object) => {
+                object.body.collect().await.map(|body| Some(body.into_bytes())).map_err(|e| e.to_string())
+            }
+            Err(error) if error.code() == Some("NoSuchKey") => Ok(None),
+            Err(error) => Err(explain(error)),
+        };
+        bytes.map_err(|cause| self.error("read", key, cause))
+    }
+
+    async fn put(&self, key: &str, bytes: Bytes) -> StoreResult<()> {
+        let written = if bytes.len() > 2 * PART_BYTES {
+            self.put_in_parts(&self.key(key), bytes).await
+        } else {
+            let request = self.client.put_object().bucket(&self.bucket).key(self.key(key));
+            request.body(bytes.into()).send().await.map(drop).map_err(explain)
+        };
+        written.map_err(|cause| self.error("write", key, cause))
+    }
+
+    async fn create(&self, key: &str, bytes: Bytes) -> StoreResult<bool> {
+        let request = self.client.put_object().bucket(&self.bucket).key(self.key(key)).if_none_match("*");
+        match request.body(bytes.into()).send().await {
+            Ok(_) => Ok(true),
+            Err(error) if matches!(status(&error), Some(409 | 412)) => Ok(false),
+            Err(error) => Err(self.error("write", key, explain(error))),
+        }
+    }
+
+    async fn rename(&self, from: &str, to: &str) -> StoreResult<bool> {
+        let source =
+            utf8_percent_encode(&format!("{}/{}", self.bucket, self.key(from)), ESCAPED_IN_PATHS).to_string();
+        let copy = self.client.copy_object().bucket(&self.bucket).key(self.key(to)).copy_source(source);
+        let Err(failed) = copy.send().await else { return self.delete(from).await.map(|()| true) };
+        // Stores differ in how they refuse to copy what is not there, so ask.
+        let exists = async |key| match self
+            .client
+            .head_object()
+            .bucket(&self.bucket)
+            .key(self.key(key))
+            .send()
+            .await
+        {
+            Ok(_) => Ok(true),
+            Err(error) if status(&error) == Some(404) => Ok(false),
+            Err(error) => Err(self.error("publish", to, explain(error))),
+        };
+        if exists(from).await? { Err(self.error("publish", to, explain(failed))) } else { exists(to).await }
+    }
+
+    async fn delete(&self, key: &str) -> StoreResult<()> {
+        let deleted = self.client.delete_object().bucket(&self.bucket).key(self.key(key)).send().await;
+        deleted.map(drop).map_err(|error| self.error("delete", key, explain(error)))
+    }
+
+    async fn list(&self, prefix: &str) -> StoreResult<Vec<Listed>> {
+        let request = self.client.list_objects_v2().bucket(&self.bucket).prefix(self.key(prefix));
+        let (mut pages, mut found) = (request.into_paginator().send(), Vec::new());
+        while let Some(page) = pages.next().await {
+            let page = page.map_err(|error| self.error("list", prefix, explain(error)))?;
+            found.extend(page.contents().iter().filter_map(|object| {
+                // Engines leave keys that end in a slash, to stand for folders.
+                let key =
+                    object.key()?.strip_prefix(&self.prefix).filter(|key| !key.ends_with('/'))?.to_owned();
+                Some(Listed {
+                    key,
+                    bytes: object.size()? as u64,
+                    modified: object.last_modified()?.secs() * 1000,
+                })
+            }));
+        }
+        Ok(found)
+    }
+}

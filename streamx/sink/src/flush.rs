@@ -1,0 +1,87 @@
+//! One flush: stage a file per table and hour, commit them with their ids and positions, publish.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use streamx_lake::env::offload;
+use streamx_lake::layout::Hour;
+use streamx_lake::log::{Action, Advance, DataFile, Stream, StreamKey};
+use streamx_lake::parquet::{RowGroup, assemble};
+use streamx_lake::{Error, Lake, Result};
+
+use crate::buffers::{Buffer, Buffers};
+use crate::metrics::METRICS;
+use crate::shred::Layout;
+
+const FILES_AT_ONCE: usize = 4;
+
+/// Every row of the ranges in `advances`, in all tables.
+pub(crate) struct Flush {
+    pub buffers: Buffers,
+    pub layouts: BTreeMap<usize, Layout>,
+    pub streams: BTreeMap<StreamKey, Stream>,
+    pub advances: Vec<(String, Advance)>,
+    pub oldest_received: Option<i64>,
+}
+
+impl Flush {
+    /// On [`Error::Conflict`], nothing of it is in the lake.
+    pub async fn commit(self, lake: Arc<Lake>) -> Result<()> {
+        let Self { buffers, layouts, streams, advances, oldest_received } = self;
+        let started = lake.env.now();
+        let staging = stream::iter(buffers.finish().await?).map(|((table, hour), buffer)| {
+            let (lake, layout) = (lake.clone(), layouts[&table].clone());
+            async move { Result::<_>::Ok((table, stage(&lake, layout, hour, buffer).await?)) }
+        });
+        let staged: Vec<_> = staging.buffered(FILES_AT_ONCE).try_collect().await?;
+
+        let lost: u64 =
+            advances.iter().flat_map(|(_, a)| a.lost.iter()).map(|range| range.end - range.start).sum();
+        let mut actions = Vec::new();
+        for files in staged.chunk_by(|one, other| one.0 == other.0) {
+            let Layout { name, created, .. } = &layouts[&files[0].0];
+            let files = files.iter().map(|(_, file)| file.clone()).collect();
+            actions.push(Action::AddFiles { table: name.clone(), created: *created, files });
+        }
+        actions.extend(streams.into_iter().map(|(key, news)| Action::RecordStream { key, news }));
+        actions
+            .extend(advances.into_iter().map(|(source, advance)| Action::AdvanceSource { source, advance }));
+        let committed = lake.commit(actions).await;
+        if let Err(Error::Conflict(_)) = committed {
+            lake.discard(staged.iter().map(|(_, file)| file.name.clone()).collect()).await?;
+        }
+        committed?;
+        METRICS.lost_offsets.inc_by(lost);
+        if let Some(oldest) = oldest_received {
+            lake.publish().await?;
+            METRICS.files.inc_by(staged.len() as u64);
+            METRICS.rows.inc_by(staged.iter().map(|(_, file)| file.rows).sum());
+            METRICS.commit_time.observe((lake.env.now() - started) as f64 / 1000.0);
+            METRICS.delay.observe(lake.env.now().saturating_sub(oldest) as f64 / 1000.0);
+        }
+        Ok(())
+    }
+}
+
+async fn stage(
+    lake: &Lake,
+    layout: Layout,
+    hour: Hour,
+    Buffer { mut groups, rows }: Buffer,
+) -> Result<DataFile> {
+    let (columns, timestamps) = lake.read(|state| {
+        // Other workers may have added columns, and a reader of one file should see them all.
+        let current = state.tables.get(&layout.name).filter(|table| table.created == layout.created);
+        (current.map_or(layout.columns, |table| table.columns.clone()), state.timestamps)
+    });
+    let written_time = lake.env.now();
+    let encode = move || -> Result<_> {
+        if rows.count() > 0 {
+            groups.push(RowGroup::encode(rows, &columns, timestamps)?);
+        }
+        assemble(groups, hour, &columns, timestamps, written_time)
+    };
+    let (bytes, file) = offload(&*lake.env, encode).join().await?;
+    Ok(DataFile { name: lake.stage(bytes).await?, ..file })
+}

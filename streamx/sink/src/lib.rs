@@ -1,0 +1,19 @@
+//! The sink: a [`feed`] hands records to a [`Worker`], which drops repeats, shreds payloads into columns,
+//! and commits files, ids and positions to the lake in one entry.
+
+mod buffers;
+mod decode;
+pub mod feed;
+mod flush;
+pub mod json;
+pub mod kafka;
+mod metrics;
+pub mod msgpack;
+mod pending;
+pub mod shred;
+mod streams;
+mod upkeep;
+mod worker;
+
+pub use decode::Routing;
+pub use worker::{Worker, WorkerSettings};

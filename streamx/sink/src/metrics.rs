@@ -1,0 +1,37 @@
+use std::sync::LazyLock;
+
+use metricsd_config::metrics::{Histogram, IntCounter, IntGaugeVec, counter, gauge_by, seconds};
+
+pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
+    rows: counter("streamx_committed_rows_total", "Rows that this worker committed"),
+    files: counter("streamx_committed_files_total", "Parquet files that this worker committed"),
+    duplicates: counter("streamx_duplicate_records_total", "Resent records that were dropped"),
+    empty: counter("streamx_empty_records_total", "Tombstones and empty values that were passed over"),
+    rejected: counter("streamx_rejected_records_total", "Records sent to the table `rejected`"),
+    siblings: counter("streamx_sibling_columns_total", "Columns added because a field changed type"),
+    conflicts: counter(
+        "streamx_commit_conflicts_total",
+        "Flushes that were redone because another worker won",
+    ),
+    lost_offsets: counter("streamx_lost_offsets_total", "Offsets that Kafka deleted before they were read"),
+    commit_time: seconds("streamx_commit_seconds", "Time to encode, upload, commit and publish a flush"),
+    delay: seconds(
+        "streamx_delay_seconds",
+        "From the agent to the table, for the oldest event of each flush",
+    ),
+    lag: gauge_by("streamx_lag_records", "Offsets of this worker's partitions that it has not read", "topic"),
+});
+
+pub(crate) struct Metrics {
+    pub rows: IntCounter,
+    pub files: IntCounter,
+    pub duplicates: IntCounter,
+    pub empty: IntCounter,
+    pub rejected: IntCounter,
+    pub siblings: IntCounter,
+    pub conflicts: IntCounter,
+    pub lost_offsets: IntCounter,
+    pub commit_time: Histogram,
+    pub delay: Histogram,
+    pub lag: IntGaugeVec,
+}

@@ -1,0 +1,195 @@
+//! Turns events into rows. `docs/tables.md` states the rules.
+//!
+//! A [`plan`] mirrors a table's columns as a tree of fields. The [`walk`] follows a payload down that
+//! tree, and [`place`] puts each value into a [`row`]. A field without a column adds a wanted one to the
+//! plan, and its event waits until the log has granted it.
+
+mod extra;
+mod find;
+mod maps;
+mod place;
+mod plan;
+mod row;
+mod walk;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use metricsd_schemas::declaration::Declarations;
+use metricsd_schemas::record::Format;
+use metricsd_schemas::{time, without_bom};
+use streamx_lake::layout::Hour;
+use streamx_lake::log::Table;
+use streamx_lake::parquet::{Rows, Value};
+use streamx_lake::schema::{self, Column};
+use streamx_lake::{MAX_TABLES, WantedColumn};
+
+use self::plan::Plan;
+use self::row::Row;
+use crate::msgpack::Transcoded;
+
+pub struct Event<'a> {
+    pub id: &'a str,
+    pub event_type: &'a str,
+    /// As the caller gave it. It wins over a declared time field.
+    pub event_time: Option<i64>,
+    pub received_time: i64,
+    pub dimensions: &'a [(&'a str, &'a str)],
+    pub format: Format,
+    pub payload: &'a [u8],
+}
+
+/// The lake, as the shredder needs it.
+pub trait Tables {
+    /// The table as the log has it, if it does. Only its columns and `created` are read.
+    fn table(&self, name: &str) -> Option<Table>;
+    fn has_room_for(&self, name: &str) -> bool;
+    fn now(&self) -> i64;
+}
+
+/// A table as its rows were laid out.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub name: String,
+    pub created: u64,
+    pub columns: Arc<Vec<Column>>,
+}
+
+/// Where rows go, by the table's index in [`Shredder::layout`] and the hour.
+pub trait Output {
+    fn append(&mut self, table: usize, hour: Hour, fill: impl FnOnce(&mut Rows));
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    Written,
+    /// Claim [`Shredder::wanted`], call [`Shredder::refresh`], and try again.
+    NeedsColumns,
+    Rejected(String),
+}
+
+#[derive(Default)]
+struct Payload<'a> {
+    /// Empty unless the payload is text or MessagePack.
+    json: &'a [u8],
+    /// See [`Transcoded::binary`].
+    binary: &'a [usize],
+    is_text: bool,
+}
+
+pub struct Shredder {
+    declarations: Arc<Declarations>,
+    plans: Vec<Plan>,
+    by_name: HashMap<String, usize>,
+    row: Row,
+}
+
+impl Shredder {
+    pub fn new(declarations: Arc<Declarations>) -> Self {
+        Self { declarations, plans: Vec::new(), by_name: HashMap::default(), row: Row::new() }
+    }
+
+    pub fn layout(&self, table: usize) -> &Layout {
+        &self.plans[table].layout
+    }
+
+    pub fn shred(&mut self, event: &Event<'_>, tables: &impl Tables, output: &mut impl Output) -> Outcome {
+        let transcoded =
+            (event.format == Format::Msgpack).then(|| Transcoded::new(event.payload).unwrap_or_default());
+        let is_text = transcoded.is_none() && simdutf8::basic::from_utf8(event.payload).is_ok();
+        let (json, binary) = match &transcoded {
+            Some(transcoded) => (&transcoded.json[..], &transcoded.binary[..]),
+            None => (if is_text { without_bom(event.payload) } else { &[][..] }, &[][..]),
+        };
+        self.write(event, Payload { json, binary, is_text }, tables, output)
+    }
+
+    /// Keeps the payload whole in `payload_bytes`, whatever it is.
+    pub fn shred_verbatim(
+        &mut self,
+        event: &Event<'_>,
+        tables: &impl Tables,
+        output: &mut impl Output,
+    ) -> Outcome {
+        self.write(event, Payload::default(), tables, output)
+    }
+
+    fn write(
+        &mut self,
+        event: &Event<'_>,
+        payload: Payload<'_>,
+        tables: &impl Tables,
+        output: &mut impl Output,
+    ) -> Outcome {
+        let Payload { json, binary, is_text } = payload;
+        let table = match self.table_for(event.event_type, json, tables) {
+            Ok(table) => table,
+            Err(reason) => return Outcome::Rejected(reason),
+        };
+        let plan = &mut self.plans[table];
+        let now = tables.now();
+        let received = if time::is_plausible(event.received_time, now) { event.received_time } else { now };
+        let row = &mut self.row;
+        let has_fields = walk::event(plan, row, event.dimensions, json, binary, received);
+        if row.width() > plan.layout.columns.len() {
+            return Outcome::NeedsColumns;
+        }
+        let given = event.event_time.filter(|&given| time::is_plausible(given, received));
+        let event_time = given.or(row.time()).unwrap_or(received);
+        let verbatim = !has_fields || plan.rules.keep_payload || row.has_repeats();
+        output.append(table, Hour::of(event_time), |rows| {
+            rows.set(schema::EVENT_ID, Value::Bytes(event.id.as_bytes()));
+            rows.set(schema::EVENT_TIME, Value::Int(event_time));
+            rows.set(schema::RECEIVED_TIME, Value::Int(received));
+            if verbatim && !event.payload.is_empty() {
+                rows.set(
+                    if is_text { schema::PAYLOAD } else { schema::PAYLOAD_BYTES },
+                    Value::Bytes(event.payload),
+                );
+            }
+            row.write(json, rows);
+        });
+        Outcome::Written
+    }
+
+    fn table_for(&mut self, event_type: &str, json: &[u8], tables: &impl Tables) -> Result<usize, String> {
+        let name =
+            find::table(&self.declarations, event_type, json).map_err(|bad_name| bad_name.to_string())?;
+        if let Some(&table) = self.by_name.get(&*name) {
+            return Ok(table);
+        }
+        let table = tables.table(&name).or_else(|| tables.has_room_for(&name).then(Table::default));
+        let table = table.ok_or_else(|| {
+            format!("the lake has its limit of {MAX_TABLES} tables, and {name} would be another")
+        })?;
+        self.plans.push(Plan::new(&name, table, self.declarations.rules(&name)));
+        self.by_name.insert(name.into_owned(), self.plans.len() - 1);
+        Ok(self.plans.len() - 1)
+    }
+
+    /// The tables and columns to claim.
+    pub fn wanted(&self) -> BTreeMap<String, Vec<WantedColumn>> {
+        let waiting = self.plans.iter().filter(|plan| plan.is_waiting());
+        waiting.map(|plan| (plan.layout.name.clone(), plan.wanted.clone())).collect()
+    }
+
+    /// Takes the columns that the log granted. Fails with the name of a table that was dropped meanwhile,
+    /// whose rows so far fit no table.
+    pub fn refresh(&mut self, tables: &impl Tables) -> Result<(), String> {
+        for plan in self.plans.iter_mut().filter(|plan| plan.is_waiting()) {
+            let Layout { name, created, columns } = &plan.layout;
+            match tables.table(name) {
+                Some(table) if columns.is_empty() || table.created == *created => {
+                    *plan = Plan::new(name, table, plan.rules.clone());
+                }
+                None if columns.is_empty() => {
+                    self.by_name.remove(name);
+                    plan.abandon();
+                }
+                _ => return Err(name.clone()),
+            }
+        }
+        Ok(())
+    }
+}

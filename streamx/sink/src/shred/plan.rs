@@ -1,0 +1,207 @@
+//! A table's columns and rules, arranged as the tree of the fields that they come from.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use metricsd_schemas::declaration::{DeclaredType, FieldPath, TableRules};
+use metricsd_schemas::names::FIXED_COLUMNS;
+use streamx_lake::log::Table;
+use streamx_lake::schema::{ColumnType, Origin};
+use streamx_lake::{MAX_COLUMNS, WantedColumn};
+
+use super::Layout;
+
+pub(super) type NodeId = u32;
+pub(super) const ROOT: NodeId = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Target {
+    pub position: u16,
+    pub kind: ColumnType,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Rule {
+    #[default]
+    Infer,
+    Json,
+    Drop,
+    /// Its object's fields count as top-level ones.
+    Unwrap,
+}
+
+#[derive(Default)]
+pub(super) struct Node {
+    /// `"key":`, as compact JSON has it. Empty for the root.
+    pub written: Box<[u8]>,
+    /// The field that followed this one last time, and the one that came first inside it. `ROOT` is none.
+    pub expected_next: NodeId,
+    pub expected_first: NodeId,
+    /// The type of the first column, and where it is, if the field has no rule that needs more thought.
+    pub simple: Option<Target>,
+    pub rule: Rule,
+    /// The first is the field's own column; the others are its siblings.
+    pub columns: Vec<Target>,
+    pub declared: Option<(Target, DeclaredType)>,
+    /// Its place among the table's time fields.
+    pub time_rank: Option<usize>,
+    /// Whether some column comes from a field inside it.
+    pub flattened: bool,
+    pub children: HashMap<Box<[u8]>, NodeId>,
+    pub parent: NodeId,
+    pub key: String,
+}
+
+impl Node {
+    pub fn column(&self, kind: ColumnType) -> Option<Target> {
+        self.columns.iter().copied().find(|target| target.kind == kind)
+    }
+}
+
+pub(super) struct Plan {
+    /// The columns that the log has granted. None, until it has the table.
+    pub layout: Layout,
+    pub rules: Arc<TableRules>,
+    pub nodes: Vec<Node>,
+    /// Their positions continue the granted ones, until the log gives the real ones.
+    pub wanted: Vec<WantedColumn>,
+    dimensions: HashMap<String, u16>,
+}
+
+impl Plan {
+    pub fn new(name: &str, table: Table, rules: Arc<TableRules>) -> Self {
+        let layout = Layout { name: name.to_owned(), created: table.created, columns: table.columns.clone() };
+        let (nodes, dimensions) = (vec![Node::default()], HashMap::default());
+        let mut plan = Self { layout, rules: rules.clone(), nodes, wanted: Vec::new(), dimensions };
+        for (position, column) in (0..).zip(table.columns.iter()) {
+            match &column.origin {
+                Origin::Fixed => {}
+                Origin::Dimension(name) => drop(plan.dimensions.insert(name.clone(), position)),
+                Origin::Field(path) => {
+                    let node = plan.node_at(&path.0);
+                    plan.attach(node, Target { position, kind: column.kind });
+                }
+            }
+        }
+        for column in &rules.columns {
+            if rules.drop.iter().any(|dropped| column.from.0.starts_with(&dropped.0)) {
+                continue;
+            }
+            let node = plan.node_at(&column.from.0);
+            let target = plan.column(node, column.kind.into(), Some(&column.name));
+            plan.nodes[node as usize].declared = target.map(|target| (target, column.kind));
+            plan.ruled(&column.from.0).rule =
+                if column.kind == DeclaredType::Json { Rule::Json } else { Rule::Infer };
+        }
+        rules.unwrap.iter().for_each(|key| plan.ruled(std::slice::from_ref(key)).rule = Rule::Unwrap);
+        rules.json.iter().for_each(|path| plan.ruled(&path.0).rule = Rule::Json);
+        rules.drop.iter().for_each(|path| plan.ruled(&path.0).rule = Rule::Drop);
+        rules.time.iter().enumerate().for_each(|(rank, path)| plan.ruled(&path.0).time_rank = Some(rank));
+        for node in &mut plan.nodes {
+            let has_one_column =
+                node.declared.is_none_or(|(target, _)| Some(&target) == node.columns.first());
+            let is_plain = node.rule == Rule::Infer && node.time_rank.is_none() && has_one_column;
+            node.simple = node.columns.first().copied().filter(|_| is_plain);
+        }
+        plan
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.nodes.is_empty() && (self.layout.columns.is_empty() || !self.wanted.is_empty())
+    }
+
+    /// The lake had no room for the table after all.
+    pub fn abandon(&mut self) {
+        (self.nodes, self.wanted) = (Vec::new(), Vec::new());
+    }
+
+    fn width(&self) -> usize {
+        self.layout.columns.len().max(FIXED_COLUMNS.len()) + self.wanted.len()
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.width() < MAX_COLUMNS
+    }
+
+    /// The field's column of a type, wanted now if there is none. `None` if the table is full.
+    pub fn column(&mut self, node: NodeId, kind: ColumnType, declared_name: Option<&str>) -> Option<Target> {
+        self.nodes[node as usize].column(kind).or_else(|| {
+            let position = self.want(Origin::Field(self.path(node)), kind, declared_name)?;
+            self.attach(node, Target { position, kind });
+            Some(Target { position, kind })
+        })
+    }
+
+    pub fn known_dimension(&self, name: &str) -> Option<u16> {
+        self.dimensions.get(name).copied()
+    }
+
+    pub fn want_dimension(&mut self, name: &str) -> Option<u16> {
+        let position = self.want(Origin::Dimension(name.to_owned()), ColumnType::String, None)?;
+        self.dimensions.insert(name.to_owned(), position);
+        Some(position)
+    }
+
+    fn want(&mut self, origin: Origin, kind: ColumnType, declared_name: Option<&str>) -> Option<u16> {
+        let position = self.has_room().then(|| self.width() as u16)?;
+        self.wanted.push(WantedColumn { origin, kind, declared_name: declared_name.map(Into::into) });
+        Some(position)
+    }
+
+    fn attach(&mut self, node: NodeId, target: Target) {
+        self.nodes[node as usize].columns.push(target);
+        self.flatten_above(node);
+    }
+
+    fn flatten_above(&mut self, mut node: NodeId) {
+        while node != ROOT {
+            node = self.nodes[node as usize].parent;
+            self.nodes[node as usize].flattened = true;
+        }
+    }
+
+    /// The node of a field that has a rule. The objects around it are entered, so that the rule applies.
+    fn ruled(&mut self, path: &[String]) -> &mut Node {
+        let node = self.node_at(path);
+        self.flatten_above(node);
+        &mut self.nodes[node as usize]
+    }
+
+    fn node_at(&mut self, path: &[String]) -> NodeId {
+        path.iter().fold(ROOT, |parent, key| {
+            self.child(parent, key.as_bytes()).unwrap_or_else(|| self.add_child(parent, key))
+        })
+    }
+
+    pub fn child(&self, parent: NodeId, key: &[u8]) -> Option<NodeId> {
+        self.nodes[parent as usize].children.get(key).copied()
+    }
+
+    pub fn add_child(&mut self, parent: NodeId, key: &str) -> NodeId {
+        let node = self.nodes.len() as NodeId;
+        let written = format!("{}:", serde_json::Value::from(key)).into_bytes().into();
+        self.nodes.push(Node { written, parent, key: key.to_owned(), ..Node::default() });
+        self.nodes[parent as usize].children.insert(key.as_bytes().into(), node);
+        node
+    }
+
+    /// Forgets the newest node if nothing came of it, so that keys without columns take no memory.
+    pub fn prune(&mut self, node: NodeId) {
+        let is_bare = |node: &mut Node| node.columns.is_empty() && !node.flattened;
+        if node as usize + 1 == self.nodes.len()
+            && let Some(bare) = self.nodes.pop_if(is_bare)
+        {
+            self.nodes[bare.parent as usize].children.remove(bare.key.as_bytes());
+        }
+    }
+
+    fn path(&self, node: NodeId) -> FieldPath {
+        let upwards = std::iter::successors(Some(node), |&node| Some(self.nodes[node as usize].parent));
+        let mut keys: Vec<_> = upwards
+            .take_while(|&node| node != ROOT)
+            .map(|node| self.nodes[node as usize].key.clone())
+            .collect();
+        keys.reverse();
+        FieldPath(keys)
+    }
+}

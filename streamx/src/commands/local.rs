@@ -1,0 +1,74 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use metricsd::agent::Agent;
+use metricsd::settings::AgentSettings;
+use metricsd_config::logs::LogSettings;
+use metricsd_config::process;
+use metricsd_config::settings::duration;
+use metricsd_schemas::DEFAULT_TOPIC;
+use streamx_lake::layout;
+use streamx_sink::{Routing, feed};
+use tokio_util::sync::CancellationToken;
+
+use crate::local::{SpoolReader, demo};
+use crate::settings::SinkSettings;
+use crate::sink::Sink;
+
+/// Run the agent and the sink in one process, with no Kafka
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  streamx local --demo")]
+pub struct Local {
+    /// A folder, or s3://BUCKET/PREFIX
+    #[arg(long, default_value = "./lake", value_name = "LAKE")]
+    lake: String,
+    /// How often to write files and commit them
+    #[arg(long, default_value = "10s", value_name = "DURATION", value_parser = duration)]
+    flush: Duration,
+    /// Where events wait for a flush [default: _streamx/spool in the lake's folder]
+    #[arg(long, value_name = "DIR")]
+    spool: Option<PathBuf>,
+    /// Post a generated sample, and show the tables that it becomes
+    #[arg(long)]
+    demo: bool,
+    #[command(flatten)]
+    agent: AgentSettings,
+    #[command(flatten)]
+    sink: SinkSettings,
+    #[command(flatten)]
+    logs: LogSettings,
+}
+
+impl Local {
+    pub async fn execute(self) -> Result<ExitCode> {
+        self.logs.install();
+        let sink = Sink::open(&self.lake, self.sink).await?;
+        let spool = match (self.spool, Path::new(sink.lake.store.location())) {
+            (Some(spool), _) => spool,
+            (None, folder) if folder.is_absolute() => folder.join(layout::OWN).join("spool"),
+            (None, _) => bail!("with a lake on S3, give --spool a folder on this machine"),
+        };
+        let stop = process::stop_signal()?;
+        let agent = Agent::start(&self.agent, &spool, DEFAULT_TOPIC).await?;
+        if self.demo {
+            tokio::spawn(demo::show(agent.listener.address, sink.lake.clone(), self.flush));
+        }
+
+        // The agent stops first, then the reader at the spool's end, then the worker at the feed's end.
+        let (sealed, (reader_end, feed)) = (CancellationToken::new(), feed::connect());
+        let reader = SpoolReader::new(&agent.outlets, &spool.canonicalize()?, reader_end, sealed.clone());
+        let reading = tokio::task::spawn_blocking(move || reader.run());
+        let stop_agent = stop.clone();
+        let serving = tokio::spawn(async move {
+            let locked = agent.serve(stop_agent).await;
+            sealed.cancel();
+            locked
+        });
+        sink.work(feed, self.flush, Routing::default(), CancellationToken::new(), &stop).await?;
+        reading.await?;
+        serving.await?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

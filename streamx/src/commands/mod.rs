@@ -1,0 +1,3 @@
+pub mod local;
+pub mod run;
+pub mod tables;

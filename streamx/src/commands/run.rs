@@ -1,0 +1,85 @@
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use metricsd_config::kafka::{KafkaSettings, topic_name};
+use metricsd_config::listener::{Listener, RouterService};
+use metricsd_config::logs::LogSettings;
+use metricsd_config::settings::duration;
+use metricsd_config::{metrics, process};
+use metricsd_schemas::DEFAULT_TOPIC;
+use streamx_sink::kafka::{KafkaReader, group_name};
+use streamx_sink::{Routing, feed};
+use tokio::runtime::Handle;
+
+use crate::settings::{SinkSettings, event_type};
+use crate::sink::Sink;
+
+const DEFAULT_ADMIN: &str = "127.0.0.1:7411";
+/// Leaving the group spares the other workers a wait for this one's session to expire.
+const LEAVE_GROUP: Duration = Duration::from_secs(3);
+
+/// Run a worker that writes Kafka topics to a lake; start more to scale
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  streamx run --brokers kafka-1:9092 --lake s3://telemetry/lake")]
+pub struct Run {
+    /// A folder, or s3://BUCKET/PREFIX
+    #[arg(long, value_name = "LAKE")]
+    lake: String,
+    /// A topic to read; repeatable
+    #[arg(long = "topic", default_value = DEFAULT_TOPIC, value_name = "TOPIC", value_delimiter = ',', value_parser = topic_name)]
+    topics: Vec<String>,
+    /// The type of JSON records from other producers, in place of their topic's name; repeatable
+    #[arg(long = "plain-type", value_name = "[TOPIC=]TYPE", value_delimiter = ',', value_parser = plain_type)]
+    plain_types: Vec<(Option<String>, String)>,
+    /// How often to write files and commit them
+    #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = duration)]
+    flush: Duration,
+    /// Where to serve /metrics, /healthz and /readyz [default: 127.0.0.1:7411, or a free port if that is taken]
+    #[arg(long, value_name = "ADDR")]
+    admin_listen: Option<String>,
+    #[command(flatten)]
+    kafka: KafkaSettings,
+    #[command(flatten)]
+    sink: SinkSettings,
+    #[command(flatten)]
+    logs: LogSettings,
+}
+
+fn plain_type(text: &str) -> Result<(Option<String>, String)> {
+    let (topic, name) = text.split_once('=').map_or((None, text), |(topic, name)| (Some(topic), name));
+    Ok((topic.map(topic_name).transpose().map_err(anyhow::Error::msg)?, event_type(name)?))
+}
+
+impl Run {
+    pub async fn execute(self) -> Result<ExitCode> {
+        self.logs.install();
+        self.kafka.client_config(&[])?;
+        let admin =
+            match Listener::bind(self.admin_listen.as_deref().unwrap_or(DEFAULT_ADMIN), "--admin-listen")
+                .await
+            {
+                // A second worker on one machine needs no settings of its own.
+                Err(_) if self.admin_listen.is_none() => {
+                    Listener::bind("127.0.0.1:0", "--admin-listen").await?
+                }
+                bound => bound?,
+            };
+        let sink = Sink::open(&self.lake, self.sink).await?;
+        let stop = process::stop_signal()?;
+        let reader = KafkaReader::new(&self.kafka, &self.topics, &sink.lake)?;
+        tracing::info!("reading {} in the group {}", self.topics.join(", "), group_name(&sink.lake));
+
+        let outages = [reader.outage.clone(), sink.store_outage.clone()];
+        let probe = move || outages.iter().find_map(|outage| outage.cause()).map_or(Ok(()), Err);
+        tracing::info!("serving metrics on http://{}", admin.address);
+        tokio::spawn(admin.serve(RouterService::new(metrics::routes(probe)), stop.clone()));
+
+        let ((reader_end, feed), runtime) = (feed::connect(), Handle::current());
+        let reading = tokio::task::spawn_blocking(move || reader.run(&reader_end, &runtime));
+        let routing = Routing { plain_types: self.plain_types.into_iter().collect(), ..Routing::default() };
+        let result = sink.work(feed, self.flush, routing, stop.clone(), &stop).await;
+        let _ = tokio::time::timeout(LEAVE_GROUP, reading).await;
+        result.map(|()| ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,145 @@
+use std::fmt::Write;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use metricsd_schemas::time;
+use serde::Serialize;
+use streamx_lake::Lake;
+use streamx_lake::log::Table;
+use streamx_lake::schema::{ColumnType, Origin};
+
+use crate::report::{Format, aligned};
+use crate::settings::ExistingLake;
+
+/// List a lake's tables, or one table's columns
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  streamx tables spark_task_end --lake s3://telemetry/lake")]
+pub struct Tables {
+    /// Show this table's columns and the fields that they come from
+    table: Option<String>,
+    /// Print the table's columns as a declaration to start from
+    #[arg(long, requires = "table")]
+    declaration: bool,
+    #[command(flatten)]
+    lake: ExistingLake,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct TableReport {
+    name: String,
+    location: String,
+    rows: u64,
+    files: u64,
+    bytes: u64,
+    newest_event: Option<String>,
+    last_commit: Option<String>,
+    /// Seconds since the last commit.
+    freshness_s: Option<u64>,
+    columns: Vec<ColumnReport>,
+}
+
+#[derive(Serialize)]
+struct ColumnReport {
+    name: String,
+    #[serde(rename = "type")]
+    kind: ColumnType,
+    source: String,
+}
+
+impl Tables {
+    pub async fn execute(self) -> Result<ExitCode> {
+        let lake = self.lake.open().await?;
+        match self.table.map(|name| name.to_lowercase()) {
+            None => list(&lake, &self.format)?,
+            Some(name) => {
+                let table = lake.read(|state| state.tables.get(&name).cloned());
+                let table = table
+                    .with_context(|| format!("the lake has no table {name}; `streamx tables` lists them"))?;
+                let report = report(&lake, &name, &table);
+                self.format.print(&report, || {
+                    if self.declaration { declaration(&name, &table) } else { columns(&report) }
+                })?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+pub fn list(lake: &Lake, format: &Format) -> Result<()> {
+    let tables: Vec<_> =
+        lake.read(|state| state.tables.iter().map(|(name, table)| report(lake, name, table)).collect());
+    format.print(&serde_json::json!({ "tables": tables }), || summary(&tables))
+}
+
+fn report(lake: &Lake, name: &str, table: &Table) -> TableReport {
+    let columns = table.columns.iter();
+    TableReport {
+        name: name.to_owned(),
+        location: format!("{}/{name}", lake.store.location()),
+        rows: table.rows,
+        files: table.files,
+        bytes: table.bytes,
+        newest_event: table.newest_event.map(time::format),
+        last_commit: table.last_commit.map(time::format),
+        freshness_s: table.last_commit.map(|commit| (lake.env.now() - commit).max(0) as u64 / 1000),
+        columns: columns
+            .map(|c| ColumnReport { name: c.name.clone(), kind: c.kind, source: c.origin.to_string() })
+            .collect(),
+    }
+}
+
+fn summary(tables: &[TableReport]) -> String {
+    let ago =
+        |seconds| format!("{} ago", humantime::format_duration(std::time::Duration::from_secs(seconds)));
+    let row = |table: &TableReport| {
+        [
+            table.name.clone(),
+            table.columns.len().to_string(),
+            table.rows.to_string(),
+            table.files.to_string(),
+            ByteSize(table.bytes).to_string(),
+            table.newest_event.clone().unwrap_or_default(),
+            table.freshness_s.map(ago).unwrap_or_default(),
+        ]
+    };
+    aligned(
+        ["TABLE", "COLUMNS", "ROWS", "FILES", "SIZE", "NEWEST EVENT", "LAST COMMIT"],
+        tables.iter().map(row),
+    )
+}
+
+fn columns(table: &TableReport) -> String {
+    let rows = table
+        .columns
+        .iter()
+        .map(|column| [column.name.clone(), column.kind.name().into(), column.source.clone()]);
+    format!("{}\n\n{}", summary(std::slice::from_ref(table)), aligned(["COLUMN", "TYPE", "SOURCE"], rows))
+}
+
+/// Siblings are left out: a declaration gives each field one type.
+fn declaration(name: &str, table: &Table) -> String {
+    let mut text = format!(
+        "# Save this as {name}.toml in the folder given to --declarations.\n\
+         # A column keeps its type for ever; declaring another adds a column beside it.\n\n[columns]"
+    );
+    let mut declared = std::collections::HashSet::new();
+    for column in table.columns.iter() {
+        // A binary value can only come from MessagePack, and needs no declaration.
+        if let Origin::Field(path) = &column.origin
+            && column.kind != ColumnType::Binary
+            && declared.insert(path)
+        {
+            let _ = write!(
+                text,
+                "\n{} = {{ from = {}, type = \"{}\" }}",
+                column.name,
+                path.to_toml(),
+                column.kind.name()
+            );
+        }
+    }
+    text
+}

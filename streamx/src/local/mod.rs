@@ -1,0 +1,7 @@
+//! What only `streamx local` needs.
+
+pub mod demo;
+mod reader;
+mod sample;
+
+pub use reader::SpoolReader;

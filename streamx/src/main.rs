@@ -1,0 +1,37 @@
+mod commands;
+mod local;
+mod report;
+mod settings;
+mod sink;
+
+use std::process::ExitCode;
+
+use metricsd_config::process;
+
+/// Writes events as hourly Parquet tables in a Hive layout, exactly once.
+///
+/// Every flag is also a key in the --config file and a STREAMX_* variable.
+#[derive(clap::Parser)]
+#[command(name = "streamx", version)]
+enum Command {
+    Run(commands::run::Run),
+    Local(commands::local::Local),
+    Tables(commands::tables::Tables),
+}
+
+fn main() -> ExitCode {
+    process::main(|| {
+        let command = metricsd_config::settings::parse::<Command>();
+        // Records are decoded on this thread and compressed on blocking ones; the worker thread does IO.
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let result = runtime.block_on(async {
+            match command {
+                Command::Run(run) => run.execute().await,
+                Command::Local(local) => local.execute().await,
+                Command::Tables(tables) => tables.execute().await,
+            }
+        });
+        runtime.shutdown_background();
+        result
+    })
+}
