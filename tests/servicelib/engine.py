@@ -109,5 +109,6 @@ class Engine(Service):
             (links / plugin.name).symlink_to(plugin.absolute())
 
     def _ready(self) -> bool:
-        # A trial query would be surer, but tests would then see its events.
-        return not json.loads(http("GET", f"{self.url}/v1/info"))["starting"]
+        started = not json.loads(http("GET", f"{self.url}/v1/info"))["starting"]
+        # The scheduler learns of the node's catalogs up to 5 s after the start, which only a query shows.
+        return started and bool(self.query("SELECT name FROM tpch.tiny.region", user="readiness"))

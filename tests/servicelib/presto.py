@@ -43,7 +43,3 @@ class Presto(Engine):
     def _prepare(self) -> None:
         super()._prepare()
         compile_loopback(self.folder)
-
-    def _ready(self) -> bool:
-        # The scheduler learns of the node's catalogs up to 5 s after the start, which only a query shows.
-        return super()._ready() and bool(self.query("SELECT name FROM tpch.tiny.region", user="readiness"))

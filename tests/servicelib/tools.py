@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 from collections.abc import Iterable
 from enum import Enum
 from importlib.util import find_spec
@@ -16,13 +17,30 @@ class Tool(Enum):
     MAVEN = "Maven: `apt-get install maven` or `brew install maven`"
     MICROMAMBA = "micromamba: `brew install micromamba`, or see https://mamba.readthedocs.io"
     VENV = "Python's venv module: `apt-get install python3-venv`"
+    CARGO = "Rust 1.95 or newer: see https://rustup.rs"
+    C_COMPILER = "a C and C++ compiler and make: `apt-get install build-essential`"
+    OPENSSL = "OpenSSL's headers and pkg-config: `apt-get install libssl-dev pkg-config`"
 
     def present(self) -> bool:
         if self is Tool.JDK:
             return _java_version() >= 17
         if self is Tool.VENV:
             return find_spec("ensurepip") is not None
-        return shutil.which("mvn" if self is Tool.MAVEN else "micromamba") is not None
+        found = all(shutil.which(program) for program in _PROGRAMS[self])
+        if self is Tool.OPENSSL:
+            return (
+                found and subprocess.run(["pkg-config", "--exists", "openssl"], check=False).returncode == 0
+            )
+        return found
+
+
+_PROGRAMS = {
+    Tool.MAVEN: ["mvn"],
+    Tool.MICROMAMBA: ["micromamba"],
+    Tool.CARGO: ["cargo"],
+    Tool.C_COMPILER: ["cc", "c++", "make"],
+    Tool.OPENSSL: ["pkg-config"],
+}
 
 
 def system_java() -> str | Path:

@@ -1,0 +1,37 @@
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import Lake, Pipeline, Topic
+from servicelib import up
+
+
+@pytest.fixture(scope="session")
+def services() -> dict[str, str]:
+    return up("kafka", "s3")
+
+
+@pytest.fixture
+def pipeline(tmp_path: Path, services: dict[str, str]) -> Iterator[Pipeline]:
+    """A new topic, and a new lake on S3."""
+    with Pipeline(
+        tmp_path, Topic(services["KAFKA_BROKERS"]), Lake.on_s3(tmp_path / "lake", services)
+    ) as parts:
+        yield parts
+
+
+@pytest.fixture
+def standalone(tmp_path: Path) -> Iterator[Pipeline]:
+    """A lake in a folder and a broker that never answers, for `streamx local` or an agent alone."""
+    with Pipeline(tmp_path, Topic("127.0.0.1:1"), Lake(tmp_path / "lake")) as parts:
+        yield parts
+
+
+@pytest.fixture
+def data() -> Path:
+    """The folder of real events, for tests marked `real_data`."""
+    folder = os.environ.get("METRICSD_TEST_DATA")
+    assert folder, "give tests/run the option --data DIR"
+    return Path(folder)

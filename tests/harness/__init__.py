@@ -1,0 +1,23 @@
+"""Drives the real binaries as a user would, and reads their output with programs that are not ours."""
+
+from .kafka import Topic
+from .lake import Lake
+from .load import Load
+from .pipeline import Pipeline
+from .programs import Agent, Local, Program, Reply, Worker, metricsd, streamx
+from .waiting import eventually
+
+__all__ = [
+    "Agent",
+    "Lake",
+    "Load",
+    "Local",
+    "Pipeline",
+    "Program",
+    "Reply",
+    "Topic",
+    "Worker",
+    "eventually",
+    "metricsd",
+    "streamx",
+]

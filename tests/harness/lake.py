@@ -1,0 +1,124 @@
+"""Reads a lake as a plain directory reader does: DuckDB over a glob, knowing nothing of the log."""
+
+import json
+import uuid
+from collections import Counter
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import boto3
+import duckdb
+
+from .programs import Argument, streamx
+from .waiting import eventually
+
+
+class Lake:
+    """A lake in a folder, or on S3 with `folder` as a copy to read from."""
+
+    def __init__(
+        self, folder: Path, location: str | None = None, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.folder = folder
+        self.location = location or str(folder)
+        self.env = dict(env or {})
+
+    @classmethod
+    def on_s3(cls, folder: Path, exports: Mapping[str, str]) -> Self:
+        return cls(folder, f"s3://{exports['S3_BUCKET']}/{uuid.uuid4().hex}/lake", exports)
+
+    @cached_property
+    def s3(self) -> Any:
+        return boto3.client(
+            "s3",
+            endpoint_url=self.env["AWS_ENDPOINT_URL"],
+            region_name=self.env["AWS_REGION"],
+            aws_access_key_id=self.env["AWS_ACCESS_KEY_ID"],
+            aws_secret_access_key=self.env["AWS_SECRET_ACCESS_KEY"],
+        )
+
+    def _object(self, key: str) -> dict[str, str]:
+        bucket, prefix = self.location.removeprefix("s3://").split("/", 1)
+        return {"Bucket": bucket, "Key": f"{prefix}/{key}"}
+
+    def keys(self, prefix: str = "") -> list[str]:
+        """What is in the store now, relative to the lake. `prefix` is a folder."""
+        if not self.env:
+            return sorted(
+                str(p.relative_to(self.folder)) for p in (self.folder / prefix).rglob("*") if p.is_file()
+            )
+        bucket, root = self._object("").values()
+        pages = self.s3.get_paginator("list_objects_v2").paginate(
+            Bucket=bucket, Prefix=root + f"{prefix}/".lstrip("/")
+        )
+        return [entry["Key"].removeprefix(root) for page in pages for entry in page.get("Contents", [])]
+
+    def read(self, key: str) -> bytes:
+        return (
+            bytes(self.s3.get_object(**self._object(key))["Body"].read())
+            if self.env
+            else (self.folder / key).read_bytes()
+        )
+
+    def delete(self, key: str) -> None:
+        if self.env:
+            self.s3.delete_object(**self._object(key))
+        (self.folder / key).unlink(missing_ok=True)
+
+    def files(self, table: str) -> list[Path]:
+        """The table's Parquet files, fetched from S3 if need be."""
+        keys = [key for key in self.keys(table) if key.endswith(".parquet")]
+        for key in keys:
+            if not (path := self.folder / key).exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(self.read(key))
+        return [self.folder / key for key in keys]
+
+    def query(self, table: str, sql: str) -> list[tuple[Any, ...]]:
+        """Runs `sql` with the table as `t`. No rows if it has no files."""
+        if not (files := self.files(table)):
+            return []
+        with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as connection:
+            connection.execute("SET TimeZone = 'UTC'")
+            options = "union_by_name = true, hive_partitioning = true, hive_types_autocast = false"
+            connection.execute(f"CREATE VIEW t AS FROM read_parquet({list(map(str, files))}, {options})")
+            return connection.execute(sql).fetchall()
+
+    def rows(self, table: str) -> list[dict[str, Any]]:
+        return [row for (row,) in self.query(table, "SELECT t FROM t")]
+
+    def count(self, table: str) -> int:
+        return sum(count for (count,) in self.query(table, "SELECT count(*) FROM t"))
+
+    def wait_for_rows(self, table: str, count: int) -> list[dict[str, Any]]:
+        eventually(lambda: self.count(table) >= count, f"{count} rows in {table}")
+        rows = self.rows(table)
+        assert len(rows) == count
+        return rows
+
+    def ids(self, table: str) -> set[str]:
+        """Fails if any is there twice."""
+        counts = Counter(event_id for (event_id,) in self.query(table, "SELECT event_id FROM t"))
+        assert [event_id for event_id, count in counts.items() if count > 1] == []
+        return set(counts)
+
+    def wait_for_ids(self, table: str, acknowledged: Collection[str]) -> set[str]:
+        """Waits until each is in the table, checking all the while that none is there twice."""
+        assert acknowledged
+        return eventually(
+            lambda: ((ids := self.ids(table)).issuperset(acknowledged) and ids) or None,
+            f"every event of {table}",
+        )
+
+    def marker(self, table: str, dt: str, hour: str) -> Any:
+        """The content of an hour's `_SUCCESS`, or None."""
+        key = f"{table}/dt={dt}/hour={hour}/_SUCCESS"
+        return json.loads(self.read(key)) if key in self.keys(table) else None
+
+    def report(self, *arguments: Argument) -> Any:
+        """What a `streamx` command prints of this lake with --json."""
+        done = streamx(*arguments, "--lake", self.location, "--json", env=self.env)
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)

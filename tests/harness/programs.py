@@ -1,0 +1,212 @@
+"""The product's processes."""
+
+import http.client
+import json
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlencode
+
+from servicelib import free_port
+from servicelib.support import HOST
+from servicelib.workspace import BINARIES
+
+from .waiting import eventually
+
+Argument = str | Path
+NDJSON = {"Content-Type": "application/x-ndjson"}
+
+
+def _environment(extra: Mapping[str, str] | None) -> dict[str, str]:
+    """Nothing of the developer's own settings or AWS account reaches a test."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "METRICSD_", "STREAMX_"))}
+    no_account = {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
+    return kept | no_account | {"AWS_EC2_METADATA_DISABLED": "true"} | dict(extra or {})
+
+
+def _run(
+    binary: str, arguments: Iterable[Argument], env: Mapping[str, str] | None, stdin: str
+) -> subprocess.CompletedProcess[str]:
+    command = [BINARIES / binary, *arguments]
+    return subprocess.run(
+        command, env=_environment(env), input=stdin, capture_output=True, text=True, timeout=120, check=False
+    )
+
+
+def metricsd(
+    *arguments: Argument, env: Mapping[str, str] | None = None, stdin: str = ""
+) -> subprocess.CompletedProcess[str]:
+    """Runs a command to its end."""
+    return _run("metricsd", arguments, env, stdin)
+
+
+def streamx(
+    *arguments: Argument, env: Mapping[str, str] | None = None, stdin: str = ""
+) -> subprocess.CompletedProcess[str]:
+    """Runs a command to its end."""
+    return _run("streamx", arguments, env, stdin)
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+    @property
+    def ids(self) -> list[str]:
+        """The ids of the events that it acknowledges."""
+        assert self.status == 200, self.body
+        stream, first = self.json["first_id"].split("-")
+        return [f"{stream}-{int(first) + offset}" for offset in range(self.json["accepted"])]
+
+
+class Program:
+    """A long-running command with an HTTP listener. It can be stopped and started again."""
+
+    def __init__(
+        self, folder: Path, command: list[Argument], address: str, env: Mapping[str, str] | None
+    ) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self.command = command
+        self.address = address
+        self.env = _environment(env)
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+        print(f"--- {self.folder.name}\n{self.log[-4000:]}")
+
+    def start(self) -> Self:
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command, env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        eventually(self._answers, f"{self.folder.name} to start")
+        return self
+
+    def _answers(self) -> bool:
+        assert self.running, self.log
+        try:
+            return self.request("GET", "/healthz").status == 200
+        except OSError:
+            return False
+
+    @property
+    def running(self) -> bool:
+        return self.process is not None and self.process.poll() is None
+
+    @property
+    def pid(self) -> int:
+        assert self.process
+        return self.process.pid
+
+    @property
+    def log(self) -> str:
+        return (self.folder / "log").read_text(errors="replace")
+
+    def send(self, number: signal.Signals) -> None:
+        assert self.process
+        self.process.send_signal(number)
+
+    def kill(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def stop(self) -> int:
+        """Asks it to stop, and returns its exit status."""
+        assert self.process
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: bytes | Iterable[bytes] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Reply:
+        connection = http.client.HTTPConnection(self.address, timeout=60)
+        try:
+            connection.request(method, path, body, dict(headers or {}))
+            reply = connection.getresponse()
+            return Reply(reply.status, reply.headers, reply.read())
+        finally:
+            connection.close()
+
+    def metric(self, name: str) -> float:
+        """The sum over its labels."""
+        text = self.request("GET", "/metrics").body.decode()
+        return sum(map(float, re.findall(rf"^{name}(?:{{.*}})? (\S+)$", text, re.MULTILINE)))
+
+    def peak_memory_mib(self) -> float:
+        return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{self.pid}/status").read_text())[0]) / 1024
+
+
+class _Receiver(Program):
+    def __init__(
+        self, folder: Path, command: list[Argument], address: str | None, env: Mapping[str, str] | None
+    ) -> None:
+        address = address or f"{HOST}:{free_port()}"
+        self.spool = folder / "spool"
+        super().__init__(folder, [*command, "--listen", address, "--spool", self.spool], address, env)
+
+    def post(
+        self, event_type: str, payload: object, headers: Mapping[str, str] | None = None, **parameters: object
+    ) -> Reply:
+        """Posts bytes as they are, and anything else as JSON."""
+        return self.request("POST", f"/event/{event_type}?{urlencode(parameters)}", _encode(payload), headers)
+
+    def post_lines(self, event_type: str, payloads: Iterable[object], **parameters: object) -> Reply:
+        return self.post(event_type, b"\n".join(map(_encode, payloads)), NDJSON, **parameters)
+
+
+def _encode(payload: object) -> bytes:
+    return payload if isinstance(payload, bytes) else json.dumps(payload).encode()
+
+
+class Agent(_Receiver):
+    def __init__(
+        self,
+        folder: Path,
+        *arguments: Argument,
+        address: str | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(folder, [BINARIES / "metricsd", "run", *arguments], address, env)
+
+    def wait_until_shipped(self) -> None:
+        eventually(lambda: self.metric("metricsd_spool_bytes") == 0, "the spool to drain")
+
+
+class Local(_Receiver):
+    def __init__(
+        self,
+        folder: Path,
+        *arguments: Argument,
+        address: str | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(folder, [BINARIES / "streamx", "local", *arguments], address, env)
+
+
+class Worker(Program):
+    def __init__(self, folder: Path, *arguments: Argument, env: Mapping[str, str] | None = None) -> None:
+        address = f"{HOST}:{free_port()}"
+        super().__init__(
+            folder, [BINARIES / "streamx", "run", "--admin-listen", address, *arguments], address, env
+        )

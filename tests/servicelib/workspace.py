@@ -1,0 +1,26 @@
+"""What tests and benchmarks need of the checkout itself: its binaries and a Python environment."""
+
+import os
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from .packages import Pip, install_all
+from .support import CHECKOUT
+from .tools import Tool
+
+PYTHON = Pip("python", tuple((CHECKOUT / "tests/requirements.txt").read_text().split()))
+BINARIES = Path(os.environ.get("CARGO_TARGET_DIR") or CHECKOUT / "target").absolute() / "release"
+BUILD_TOOLS = (Tool.CARGO, Tool.C_COMPILER, Tool.OPENSSL)
+
+
+def prepare(tools: Sequence[Tool] = ()) -> None:
+    """Names every missing prerequisite at once, then installs the Python packages."""
+    install_all([PYTHON], [*BUILD_TOOLS, *tools])
+
+
+def cargo(command: str, *arguments: str) -> None:
+    """One profile and one set of features for every command, so that dependencies are built once."""
+    subprocess.run(
+        ["cargo", command, "--release", "--workspace", "--locked", *arguments], cwd=CHECKOUT, check=True
+    )
