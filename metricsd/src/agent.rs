@@ -7,10 +7,11 @@ use anyhow::{Context, Result};
 use metricsd_config::listener::Listener;
 use metricsd_config::logs::Outage;
 use metricsd_schemas::id::StreamId;
+use metricsd_schemas::time;
 use tokio_util::sync::CancellationToken;
 
 use crate::http::Api;
-use crate::intake::{AgentDimensions, Intake};
+use crate::intake::{AgentDimensions, Intake, Repeats};
 use crate::settings::AgentSettings;
 use crate::ship::TopicLimit;
 use crate::spool::{Lane, Queue, Quota, Spool, Writer};
@@ -47,18 +48,28 @@ impl Agent {
             Outlet { lane, limit: Arc::default(), outage }
         };
         let mut outlets = vec![outlet(spool.lane(topic)?)];
+        let mut lanes = vec![outlets[0].lane.clone()];
         for earlier in spool.topics()?.iter().filter(|earlier| *earlier != topic) {
             let lane = spool.lane(earlier)?;
+            lanes.push(lane.clone());
             if lane.unshipped_bytes() > 0 || !lane.parked().is_empty() {
                 tracing::info!("the spool also holds events for {earlier}, which are sent there");
                 outlets.push(outlet(lane));
             }
         }
+        let repeats = Repeats::load(lanes, settings.repeat_window, settings.repeat_limit, time::now())
+            .context("cannot read the spool's receipts")?;
         let for_heartbeats = dimensions.clone();
         let framer = Box::new(move |heartbeat| for_heartbeats.heartbeat_frame(heartbeat));
         let writer = Writer::new(outlets[0].lane.clone(), random_stream, framer);
         let queue = Arc::new(Queue::start(writer, settings.heartbeat)?);
-        let intake = Arc::new(Intake::new(dimensions, queue.clone(), outlets[0].limit.clone()));
+        let intake = Arc::new(Intake::new(
+            dimensions,
+            queue.clone(),
+            outlets[0].limit.clone(),
+            repeats,
+            settings.body_timeout,
+        ));
         Ok(Self { outlets, listener, intake, queue, spool })
     }
 

@@ -5,6 +5,8 @@ use metricsd_config::metrics::{IntCounter, IntCounterVec, IntGaugeVec, counter, 
 pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     accepted: counter("metricsd_accepted_events_total", "Events synced to the spool and acknowledged"),
     refused: counter_by("metricsd_refused_requests_total", "Requests that were not acknowledged", "status"),
+    repeated: counter("metricsd_repeated_requests_total", "Repeats that got their first reply again"),
+    dropped: counter("metricsd_dropped_events_total", "Events that a pipeline rule dropped"),
     shipped: counter("metricsd_shipped_events_total", "Events that Kafka acknowledged, heartbeats included"),
     damaged_bytes: counter("metricsd_spool_damaged_bytes_total", "Spool bytes that were missing or corrupt"),
     spool_bytes: gauge_by("metricsd_spool_bytes", "Spooled bytes that are not shipped yet", "topic"),
@@ -19,6 +21,8 @@ pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
 pub(crate) struct Metrics {
     pub accepted: IntCounter,
     pub refused: IntCounterVec,
+    pub repeated: IntCounter,
+    pub dropped: IntCounter,
     pub shipped: IntCounter,
     pub damaged_bytes: IntCounter,
     pub spool_bytes: IntGaugeVec,

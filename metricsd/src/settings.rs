@@ -22,4 +22,13 @@ pub struct AgentSettings {
     /// How often to report this agent's progress to the lake
     #[arg(long, default_value = "1m", value_name = "DURATION", value_parser = duration)]
     pub heartbeat: Duration,
+    /// How long a repeat of a request gets the first reply instead of making new events
+    #[arg(long, default_value = "20m", value_name = "DURATION", value_parser = duration)]
+    pub repeat_window: Duration,
+    /// The most requests to remember for that; past it, those with a new key get 503
+    #[arg(long, default_value_t = 500_000, value_name = "COUNT")]
+    pub repeat_limit: usize,
+    /// How long a request's body may pause; all of it must come within four times as long
+    #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = duration)]
+    pub body_timeout: Duration,
 }

@@ -8,49 +8,35 @@ use hyper::body::{Body, Incoming};
 use hyper::header::EXPECT;
 use hyper::http::request::Parts;
 use metricsd_schemas::MAX_PAYLOAD_BYTES;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
-use crate::intake::{Intake, Refusal};
+use crate::intake::{Intake, Refusal, Share};
 
-const STALL_LIMIT: Duration = Duration::from_secs(30);
 const DISCARD_FOR: Duration = Duration::from_secs(2);
 
-pub(super) async fn read(
-    intake: &Intake,
-    body: &mut Incoming,
-) -> Result<(Bytes, OwnedSemaphorePermit), Refusal> {
+pub(super) async fn read(intake: &Intake, body: &mut Incoming) -> Result<(Bytes, Share), Refusal> {
     let announced = body.size_hint().lower();
     if announced > MAX_PAYLOAD_BYTES as u64 {
         return Err(Refusal::TooLarge);
     }
     let announced = announced as usize;
-    let mut memory = intake.reserve(announced).await?;
-    let mut gathered = Vec::new();
-    while let Some(chunk) = next_chunk(body).await? {
+    let (mut arrival, mut gathered) = (intake.arrival(), Vec::new());
+    while let Some(frame) = arrival.in_time(body.frame()).await? {
+        let frame = frame.map_err(|e| Refusal::Invalid(format!("the request body is incomplete: {e}")))?;
+        let chunk = frame.into_data().unwrap_or_default();
         if announced > 0 && chunk.len() == announced {
-            return Ok((chunk, memory));
+            return Ok((chunk, arrival.finish(announced).await?));
         }
         let total = gathered.len() + chunk.len();
-        if total > MAX_PAYLOAD_BYTES {
-            return Err(Refusal::TooLarge);
+        arrival.grow_to(total).await?;
+        if total > gathered.capacity() {
+            // The announced length spares copies, but is believed only in step with what has come.
+            gathered.reserve(announced.clamp(total, total * 64) - gathered.len());
         }
-        if total > memory.num_permits() {
-            memory.merge(intake.reserve(total - memory.num_permits()).await?);
-        }
-        gathered.reserve(announced.max(total) - gathered.len());
         gathered.extend_from_slice(&chunk);
     }
-    Ok((gathered.into(), memory))
-}
-
-async fn next_chunk(body: &mut Incoming) -> Result<Option<Bytes>, Refusal> {
-    match timeout(STALL_LIMIT, body.frame()).await {
-        Ok(None) => Ok(None),
-        Ok(Some(Ok(frame))) => Ok(Some(frame.into_data().unwrap_or_default())),
-        Ok(Some(Err(error))) => Err(Refusal::Invalid(format!("the request body is incomplete: {error}"))),
-        Err(_) => Err(Refusal::Invalid(format!("no more of the request body came for {STALL_LIMIT:?}"))),
-    }
+    let share = arrival.finish(gathered.len()).await?;
+    Ok((gathered.into(), share))
 }
 
 /// Reads past a refused body: a client that is still sending would see a reset, not the reason.

@@ -1,7 +1,8 @@
 //! The HTTP interface. `docs/agent.md` is its reference.
 
 mod body;
-mod target;
+mod encoding;
+pub mod target;
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -10,15 +11,16 @@ use std::sync::Arc;
 use axum::Router;
 use axum::response::Response;
 use hyper::body::Incoming;
-use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use hyper::header::{ALLOW, CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER};
 use hyper::http::request::Parts;
 use hyper::service::Service;
 use hyper::{Method, Request, StatusCode};
 use metricsd_config::listener::RouterService;
-use metricsd_schemas::record::Format;
 
-use crate::intake::{Accepted, Intake, Payloads, Refusal};
-use crate::metrics::METRICS;
+use self::encoding::Encoding;
+use crate::intake::{Accepted, Batch, Intake, Payloads, Refusal};
+
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 /// Serves events itself, since routing costs as much as framing one, and leaves the rest to a router.
 #[derive(Clone)]
@@ -49,7 +51,7 @@ impl Service<Request<Incoming>> for Api {
     }
 }
 
-async fn post_event(intake: &Intake, request: Request<Incoming>) -> Response {
+async fn post_event(intake: &Arc<Intake>, request: Request<Incoming>) -> Response {
     let (head, mut body) = request.into_parts();
     if head.method != Method::POST {
         let mut response = error(StatusCode::METHOD_NOT_ALLOWED, "events are sent with POST");
@@ -57,36 +59,41 @@ async fn post_event(intake: &Intake, request: Request<Incoming>) -> Response {
         return response;
     }
     match accept(intake, &head, &mut body).await {
-        Ok(Accepted { events, first_id: Some(id) }) => {
-            json(StatusCode::OK, format!("{{\"accepted\":{events},\"first_id\":\"{id}\"}}\n"))
-        }
-        Ok(Accepted { first_id: None, .. }) => {
-            json(StatusCode::OK, "{\"accepted\":0,\"first_id\":null}\n".into())
-        }
+        Ok(accepted) => json(StatusCode::OK, reply(accepted)),
         Err(refusal) => {
             Box::pin(body::discard(&head, body)).await;
-            let status = StatusCode::from_u16(refusal.status()).expect("a refusal has a valid status");
-            METRICS.refused.with_label_values(&[status.as_str()]).inc();
+            let status = StatusCode::from_u16(refusal.count()).expect("a refusal has a valid status");
             error(status, &refusal.to_string())
         }
     }
 }
 
-async fn accept(intake: &Intake, head: &Parts, body: &mut Incoming) -> Result<Accepted, Refusal> {
-    let (bytes, memory) = body::read(intake, body).await?;
-    let (mut description, inline_payload) = target::parse(&head.uri, bytes.is_empty())?;
-    let bytes = inline_payload.map_or(bytes, Into::into);
-
-    let content_type =
-        head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let media_type = content_type.split(';').next().unwrap_or_default().trim();
-    let is_one_of = |names: &[&str]| names.iter().any(|name| media_type.eq_ignore_ascii_case(name));
-    if is_one_of(&["application/msgpack", "application/x-msgpack", "application/vnd.msgpack"]) {
-        description.format = Format::Msgpack;
+async fn accept(intake: &Arc<Intake>, head: &Parts, body: &mut Incoming) -> Result<Accepted, Refusal> {
+    let encoding = Encoding::of(&head.headers)?;
+    let (mut bytes, mut share) = body::read(intake, body).await?;
+    if let Some(encoding) = encoding.filter(|_| !bytes.is_empty()) {
+        bytes = Box::pin(encoding.decode(bytes, &intake.memory, &mut share)).await?;
     }
-    let payloads =
-        if is_one_of(&["application/x-ndjson"]) { Payloads::Lines(bytes) } else { Payloads::One(bytes) };
-    intake.submit(intake.envelope(description)?, payloads, memory).await
+    let (mut description, inline_payload) = target::parse(&head.uri, bytes.is_empty())?;
+    if let Some(payload) = inline_payload {
+        intake.memory.cover(&mut share, payload.len()).await?;
+        bytes = payload.into();
+    }
+    description.content_type =
+        head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+
+    let mut batch = Batch::new(bytes, head.headers.get(IDEMPOTENCY_KEY).map(HeaderValue::as_bytes))?;
+    let is_lines = description.media_type().eq_ignore_ascii_case("application/x-ndjson");
+    intake.add(&mut batch, description, if is_lines { Payloads::Lines } else { Payloads::Whole })?;
+    intake.submit(batch, share).await
+}
+
+fn reply(Accepted { events, first_id, dropped }: Accepted) -> String {
+    let dropped = if dropped > 0 { format!(",\"dropped\":{dropped}") } else { String::new() };
+    match first_id {
+        Some(id) => format!("{{\"accepted\":{events},\"first_id\":\"{id}\"{dropped}}}\n"),
+        None => format!("{{\"accepted\":0,\"first_id\":null{dropped}}}\n"),
+    }
 }
 
 fn json(status: StatusCode, text: String) -> Response {

@@ -17,7 +17,7 @@ pub(super) fn type_in_path(path: &str) -> Option<&str> {
 }
 
 /// Also returns the `payload` parameter, which stands in for an empty body.
-pub(super) fn parse(uri: &Uri, body_is_empty: bool) -> Result<(Description<'_>, Option<Vec<u8>>), Refusal> {
+pub fn parse(uri: &Uri, body_is_empty: bool) -> Result<(Description<'_>, Option<Vec<u8>>), Refusal> {
     let in_path = type_in_path(uri.path()).filter(|name| !name.is_empty());
     let (mut description, mut event_type, mut payload) = (Description::default(), None, None);
     for parameter in uri.query().unwrap_or_default().split('&') {

@@ -1,6 +1,7 @@
 use metricsd_schemas::MAX_PAYLOAD_BYTES;
 use metricsd_schemas::names::BadType;
 
+use crate::metrics::METRICS;
 use crate::spool::SpoolError;
 
 /// Why a request's events were not acknowledged. Its text goes to the caller.
@@ -17,6 +18,14 @@ pub enum Refusal {
          max.message.bytes leaves room for {room}"
     )]
     OverTopicLimit { compressed: usize, room: usize },
+    #[error("the idempotency key was already used for a request with another body, type or dimensions")]
+    KeyReused,
+    #[error("the agent remembers its limit of {0} requests for recognising repeats (--repeat-limit)")]
+    TooManyKeys(usize),
+    #[error("the Content-Encoding {0:?} is not supported; use gzip, zstd or snappy")]
+    UnknownEncoding(String),
+    #[error("the request's body came too slowly (--body-timeout)")]
+    TooSlow,
     #[error("the agent is busy: its memory for requests is in use")]
     Busy,
     #[error(transparent)]
@@ -29,7 +38,16 @@ impl Refusal {
         match self {
             Self::Invalid(_) | Self::Type(_) => 400,
             Self::TooLarge | Self::OverTopicLimit { .. } | Self::Spool(SpoolError::NeverFits(_)) => 413,
-            Self::Busy | Self::Spool(_) => 503,
+            Self::TooSlow => 408,
+            Self::KeyReused => 409,
+            Self::UnknownEncoding(_) => 415,
+            Self::Busy | Self::TooManyKeys(_) | Self::Spool(_) => 503,
         }
+    }
+
+    /// Counts it as sent to a caller, and returns its status.
+    pub(crate) fn count(&self) -> u16 {
+        METRICS.refused.with_label_values(&[self.status().to_string()]).inc();
+        self.status()
     }
 }

@@ -46,6 +46,8 @@ struct PartlyRead {
     header: Header,
     number: u64,
     unread_bytes: usize,
+    /// Where the current envelope starts in the frame's body, and its length.
+    envelope: (usize, usize),
 }
 
 impl Backlog {
@@ -125,21 +127,25 @@ impl Backlog {
                     break;
                 }
             };
-            let mut body = reader.body(offset, &header, segment.size)?;
+            let whole = reader.body(offset, &header, segment.size)?;
+            let mut body = whole;
             let _receipt = frame::take_part(&mut body);
-            let (_, envelope) = frame::take_part(&mut body).unwrap_or_default();
+            let (_, mut envelope) = frame::take_part(&mut body).unwrap_or_default();
             let mut number = header.first_number;
             if let Some(part) = self.partly_read.take() {
                 (number, body) = (part.number, &body[body.len() - part.unread_bytes..]);
+                envelope = &whole[part.envelope.0..][..part.envelope.1];
             }
             round.oldest.get_or_insert(header.received_time);
-            while let Some(payload) = frame::take_part(&mut body) {
+            while let Some(payload) = frame::take_payload(&mut body, &mut envelope) {
                 let start = round.bytes.len();
                 records.write(&mut round.bytes, envelope, header.received_time, number, payload);
                 round.records.push((EventId { stream: segment.stream, number }, start..round.bytes.len()));
                 number += 1;
                 if round.is_full() && !body.is_empty() {
-                    self.partly_read = Some(PartlyRead { header, number, unread_bytes: body.len() });
+                    let envelope = (envelope.as_ptr().addr() - whole.as_ptr().addr(), envelope.len());
+                    self.partly_read =
+                        Some(PartlyRead { header, number, unread_bytes: body.len(), envelope });
                     return Ok(());
                 }
             }

@@ -3,9 +3,12 @@
 //! ```text
 //! header  "MSF1", body length u32, first number u64, received time i64, events u32,
 //!         body CRC-32, header CRC-32                                  (little-endian)
-//! body    receipt, envelope, payload...
-//! each    varint(length * 8 + compression), bytes
+//! body    receipt, envelope, (payload | envelope)...
+//! each    varint(length * 8 + kind), bytes
 //! ```
+//!
+//! A payload's kind is its compression. An envelope after the first has kind 7, and describes the
+//! payloads that follow it.
 //!
 //! The header's checksum also covers the stream and the frame's offset, so a frame quoted inside a
 //! payload is never taken for a real one when a reader searches past damage.
@@ -15,6 +18,7 @@ use metricsd_schemas::id::StreamId;
 
 pub(super) const MAGIC: &[u8; 4] = b"MSF1";
 pub(super) const HEADER_BYTES: usize = 36;
+const LATER_ENVELOPE: u8 = 7;
 
 /// A frame that has no place in a stream yet.
 pub struct Frame {
@@ -29,14 +33,28 @@ impl Frame {
         let room = HEADER_BYTES + receipt.len() + envelope.len() + payload_bytes + payload_bytes / 64 + 16;
         let mut bytes = Vec::with_capacity(room);
         bytes.resize(HEADER_BYTES, 0);
-        put_part(&mut bytes, Compression::None, receipt);
-        put_part(&mut bytes, Compression::None, envelope);
+        put_part(&mut bytes, 0, receipt);
+        put_part(&mut bytes, 0, envelope);
         Self { bytes, events: 0 }
     }
 
     pub fn push(&mut self, compression: Compression, payload: &[u8]) {
-        put_part(&mut self.bytes, compression, payload);
+        put_part(&mut self.bytes, compression as u8, payload);
         self.events += 1;
+    }
+
+    /// Gives the payloads pushed from now on another envelope.
+    pub fn push_envelope(&mut self, envelope: &[u8]) {
+        put_part(&mut self.bytes, LATER_ENVELOPE, envelope);
+    }
+
+    /// What is kept of a frame once its events are shipped.
+    pub(super) fn stub(receipt: &[u8], events: u32) -> Self {
+        Self { events, ..Self::new(receipt, &[], 0) }
+    }
+
+    pub(super) fn has_receipt(&self) -> bool {
+        self.bytes[HEADER_BYTES] != 0
     }
 
     pub fn events(&self) -> u32 {
@@ -76,8 +94,8 @@ fn header_checksum(header: &[u8], stream: StreamId, offset: u64) -> [u8; 4] {
     crc32fast::hash(&covered).to_le_bytes()
 }
 
-fn put_part(out: &mut Vec<u8>, compression: Compression, bytes: &[u8]) {
-    let mut tag = bytes.len() << 3 | compression as usize;
+fn put_part(out: &mut Vec<u8>, kind: u8, bytes: &[u8]) {
+    let mut tag = bytes.len() << 3 | usize::from(kind);
     while tag >= 0x80 {
         out.push(tag as u8 | 0x80);
         tag >>= 7;
@@ -86,13 +104,27 @@ fn put_part(out: &mut Vec<u8>, compression: Compression, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-/// Takes the next part off the front of a body.
-pub(super) fn take_part<'a>(body: &mut &'a [u8]) -> Option<(Compression, &'a [u8])> {
+/// Takes the next payload off the front of a body, and updates `envelope` if another comes before it.
+#[inline]
+pub(super) fn take_payload<'a>(
+    body: &mut &'a [u8],
+    envelope: &mut &'a [u8],
+) -> Option<(Compression, &'a [u8])> {
+    loop {
+        match take_part(body)? {
+            (LATER_ENVELOPE, later) => *envelope = later,
+            (kind, payload) => return Some((*Compression::ALL.get(usize::from(kind))?, payload)),
+        }
+    }
+}
+
+/// Takes the next part off the front of a body, with its kind.
+pub(super) fn take_part<'a>(body: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
     let last = body.iter().take(5).position(|byte| byte & 0x80 == 0)?;
     let tag = body[..=last].iter().rev().fold(0, |tag, byte| tag << 7 | usize::from(byte & 0x7f));
     let (part, rest) = body[last + 1..].split_at_checked(tag >> 3)?;
     *body = rest;
-    Some((*Compression::ALL.get(tag & 7)?, part))
+    Some((tag as u8 & 7, part))
 }
 
 #[derive(Clone, Copy, Debug)]

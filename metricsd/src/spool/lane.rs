@@ -12,6 +12,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::disk::{Disk, DiskFile, TEMPORARY};
 use super::ledger::{Cursor, Ledger, Stream};
+use super::receipts::{Receipt, Receipts, Unsaved};
 use super::segment::{Found, Segment, SegmentReader};
 
 const PARKED: &str = ".parked";
@@ -40,6 +41,7 @@ pub struct Lane {
     pub topic: String,
     pub(super) disk: Arc<dyn Disk>,
     pub(super) quota: Arc<Quota>,
+    pub(super) receipts: Receipts,
     state: Mutex<State>,
     changed: Condvar,
     /// The ledger as it is on disk. Held while saving, so that appends do not wait for that sync.
@@ -67,7 +69,9 @@ impl Lane {
     pub fn open(topic: &str, disk: Arc<dyn Disk>, quota: Arc<Quota>) -> io::Result<Arc<Self>> {
         let saved = Ledger::load(&*disk)?;
         let (mut segments, mut parked) = (Vec::new(), BTreeMap::new());
+        let receipts = Receipts::new(disk.clone());
         for (name, size) in disk.list()? {
+            receipts.notice_file(&name, size);
             if name.ends_with(TEMPORARY) {
                 disk.remove(&name)?;
             }
@@ -89,7 +93,15 @@ impl Lane {
         quota.used.fetch_add(unshipped_bytes + parked.values().sum::<u64>(), Relaxed);
         let state = State { segments: segments.into(), appending: None, ledger, unshipped_bytes, parked };
         let (state, saved) = (Mutex::new(state), Mutex::new(saved));
-        Ok(Arc::new(Self { topic: topic.to_owned(), disk, quota, state, changed: Condvar::new(), saved }))
+        Ok(Arc::new(Self {
+            topic: topic.to_owned(),
+            disk,
+            quota,
+            receipts,
+            state,
+            changed: Condvar::new(),
+            saved,
+        }))
     }
 
     pub fn cursor(&self) -> Cursor {
@@ -133,19 +145,43 @@ impl Lane {
             let earlier = state.ledger.streams.len() - 1;
             state.ledger.streams.drain(..earlier);
         }
-        let behind = state.segments.partition_point(|segment| segment.number < cursor.segment);
-        let freed: Vec<_> = state.segments.drain(..behind).collect();
+        let behind = state.segments.iter().take_while(|segment| segment.number < cursor.segment);
+        let behind: Vec<_> = behind.copied().collect();
         drop(state);
         self.changed.notify_all();
-        if !freed.is_empty() {
+        if !behind.is_empty() {
             // On a full disk the ledger cannot be saved until these are gone, so a failure stops nothing.
             self.checkpoint();
         }
-        for name in freed.iter().map(Segment::name) {
-            if let Err(error) = self.disk.remove(&name) {
-                tracing::warn!("cannot free the shipped segment {name}: {error}");
+        for segment in behind {
+            if let Err(error) = self.free(segment) {
+                tracing::warn!("cannot free the shipped segment {}: {error}", segment.name());
             }
         }
+    }
+
+    /// A segment whose receipts cannot be saved stays, and is tried again at the next release.
+    fn free(&self, segment: Segment) -> io::Result<()> {
+        let remove = || {
+            self.state.lock().segments.retain(|kept| kept.number != segment.number);
+            self.disk.remove(&segment.name())
+        };
+        match self.receipts.save(segment) {
+            Ok(()) => remove(),
+            Err(Unsaved::NoRoom(file)) => remove().and_then(|()| self.receipts.write(&file)),
+            Err(Unsaved::Failed(error)) => Err(error),
+        }
+    }
+
+    /// Visits the receipts of the requests received from `since` on, shipped or not.
+    pub fn read_receipts(&self, since: i64, visit: impl FnMut(Receipt<'_>)) -> io::Result<()> {
+        let segments = Vec::from(self.state.lock().segments.clone());
+        self.receipts.read(&segments, since, visit)
+    }
+
+    /// Lets go of the receipts of requests received before `time`.
+    pub fn forget_receipts_before(&self, time: i64) {
+        self.receipts.forget_before(time);
     }
 
     /// Saves the cursor, which spares the next start a resend.

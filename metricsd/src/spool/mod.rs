@@ -10,6 +10,7 @@ mod frame;
 mod lane;
 mod ledger;
 mod queue;
+mod receipts;
 mod segment;
 mod writer;
 
@@ -25,6 +26,7 @@ pub use self::frame::Frame;
 pub use self::lane::{Lane, Quota};
 pub use self::ledger::Cursor;
 pub use self::queue::Queue;
+pub use self::receipts::Receipt;
 pub use self::writer::{HeartbeatFramer, SpoolError, Writer};
 
 /// A spool folder that this process alone uses.

@@ -9,10 +9,11 @@ use metricsd_config::logs::Outage;
 use metricsd_schemas::id::EventId;
 use metricsd_schemas::time;
 use parking_lot::{Condvar, Mutex};
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::oneshot;
 
 use super::frame::Frame;
 use super::writer::{SpoolError, Writer};
+use crate::intake::Share;
 
 pub struct Queue {
     shared: Arc<Shared>,
@@ -36,8 +37,8 @@ struct Waiting {
 #[derive(Default)]
 struct Group {
     frames: Vec<Frame>,
-    /// Each permit stands for a frame's memory, which outlives a request that is cancelled.
-    replies: Vec<(oneshot::Sender<Result<EventId, SpoolError>>, OwnedSemaphorePermit)>,
+    /// Each share stands for a frame's memory, which outlives a request that is cancelled.
+    replies: Vec<(oneshot::Sender<Result<EventId, SpoolError>>, Share)>,
 }
 
 impl Queue {
@@ -52,7 +53,7 @@ impl Queue {
     }
 
     /// Returns the id of the frame's first event, once it is synced.
-    pub async fn append(&self, frame: Frame, memory: OwnedSemaphorePermit) -> Result<EventId, SpoolError> {
+    pub async fn append(&self, frame: Frame, memory: Share) -> Result<EventId, SpoolError> {
         let (reply, synced) = oneshot::channel();
         let leads_group = {
             let mut waiting = self.shared.waiting.lock();

@@ -154,6 +154,9 @@ impl Writer {
             return Ok(first);
         }
         let (mut end, mut number) = (live.segment.size, first.number);
+        if frames.iter().any(|frame| frame.has_receipt()) {
+            self.lane.receipts.expect_in(live.segment);
+        }
         self.gathered.clear();
         for frame in frames {
             let events = u64::from(frame.events());

@@ -1,0 +1,92 @@
+//! Undoes a body's `Content-Encoding` within the limits on size and memory.
+
+use std::borrow::Cow;
+use std::io::{self, Read};
+
+use bytes::Bytes;
+use hyper::HeaderMap;
+use hyper::header::CONTENT_ENCODING;
+use metricsd_schemas::MAX_PAYLOAD_BYTES;
+use metricsd_schemas::compression::{Compression, DecompressError};
+
+use crate::intake::{Memory, Refusal, Share};
+
+const FRAMED_SNAPPY: &[u8] = b"\xff\x06\0\0sNaPpY";
+/// What snappy-java's `SnappyOutputStream` starts with, before two version numbers.
+const XERIAL_SNAPPY: &[u8] = b"\x82SNAPPY\0";
+const XERIAL_HEADER_BYTES: usize = 16;
+/// Decompressing more would hold up the other connections.
+const INLINE_BYTES: usize = 2 << 20;
+
+#[derive(Clone, Copy)]
+pub(super) struct Encoding(Compression);
+
+impl Encoding {
+    pub fn of(headers: &HeaderMap) -> Result<Option<Self>, Refusal> {
+        let mut found = None;
+        for value in headers.get_all(CONTENT_ENCODING) {
+            let value = String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase();
+            for name in value.split(',').map(str::trim).filter(|name| !matches!(*name, "" | "identity")) {
+                found = Some(Self(match (name, found) {
+                    ("gzip" | "x-gzip", None) => Compression::Gzip,
+                    ("zstd", None) => Compression::Zstd,
+                    ("snappy" | "x-snappy" | "x-snappy-framed", None) => Compression::Snappy,
+                    _ => return Err(Refusal::UnknownEncoding(value.chars().take(64).collect())),
+                }));
+            }
+        }
+        Ok(found)
+    }
+
+    /// Takes memory for a guess at the size, and starts again with four times as much if that is too little.
+    pub async fn decode(self, packed: Bytes, memory: &Memory, share: &mut Share) -> Result<Bytes, Refusal> {
+        let mut limit = (packed.len() * 16).clamp(32 << 10, MAX_PAYLOAD_BYTES);
+        loop {
+            memory.cover(share, packed.len() + limit).await?;
+            let packed = packed.clone();
+            let attempt = move || self.decompress(&packed, limit);
+            let outcome =
+                if limit <= INLINE_BYTES { attempt() } else { memory.off_thread(share, attempt).await? };
+            match outcome {
+                Ok(plain) => return Ok(plain.into()),
+                Err(DecompressError::TooLarge(MAX_PAYLOAD_BYTES)) => return Err(Refusal::TooLarge),
+                Err(DecompressError::TooLarge(_)) => limit = MAX_PAYLOAD_BYTES.min(limit * 4),
+                Err(error) => return Err(Refusal::Invalid(format!("cannot decompress the body: {error}"))),
+            }
+        }
+    }
+
+    fn decompress(self, packed: &[u8], limit: usize) -> Result<Vec<u8>, DecompressError> {
+        match self.0 {
+            Compression::Snappy if packed.starts_with(FRAMED_SNAPPY) => framed_snappy(packed, limit),
+            Compression::Snappy if packed.starts_with(XERIAL_SNAPPY) => xerial_snappy(packed, limit),
+            codec => codec.decompress(packed, limit).map(Cow::into_owned),
+        }
+    }
+}
+
+fn corrupt_snappy(cause: io::Error) -> DecompressError {
+    DecompressError::Corrupt { codec: "snappy", cause }
+}
+
+fn framed_snappy(packed: &[u8], limit: usize) -> Result<Vec<u8>, DecompressError> {
+    let (mut plain, decoder) = (Vec::new(), snap::read::FrameDecoder::new(packed));
+    let bytes = decoder.take(limit as u64 + 1).read_to_end(&mut plain).map_err(corrupt_snappy)?;
+    if bytes > limit { Err(DecompressError::TooLarge(limit)) } else { Ok(plain) }
+}
+
+/// Raw blocks, each after its length.
+fn xerial_snappy(packed: &[u8], limit: usize) -> Result<Vec<u8>, DecompressError> {
+    let cut_short = || corrupt_snappy(io::ErrorKind::UnexpectedEof.into());
+    let (mut plain, mut rest) = (Vec::new(), packed.get(XERIAL_HEADER_BYTES..).ok_or_else(cut_short)?);
+    while !rest.is_empty() {
+        let (length, after) = rest.split_first_chunk().ok_or_else(cut_short)?;
+        let block;
+        (block, rest) = after.split_at_checked(u32::from_be_bytes(*length) as usize).ok_or_else(cut_short)?;
+        match Compression::Snappy.decompress(block, limit - plain.len()) {
+            Err(DecompressError::TooLarge(_)) => return Err(DecompressError::TooLarge(limit)),
+            block => plain.extend_from_slice(&block?),
+        }
+    }
+    Ok(plain)
+}

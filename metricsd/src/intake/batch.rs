@@ -1,0 +1,117 @@
+//! One request's events, which are accepted all or none.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use metricsd_schemas::without_bom;
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
+
+use super::repeats::Identity;
+use super::{Description, Refusal};
+
+const MAX_KEY_BYTES: usize = 255;
+/// Trino's listener retries but cannot send a key, and each of its events names its query.
+const SELF_IDENTIFYING_TYPE: &str = "trino";
+
+/// Where in a batch's body some events' payloads are.
+pub enum Payloads {
+    Whole,
+    /// One event a line, blank lines aside.
+    Lines,
+    At(Vec<Range<usize>>),
+}
+
+/// Neighbouring events with one description.
+pub(super) struct Run {
+    pub envelope: Vec<u8>,
+    pub payloads: Payloads,
+}
+
+pub struct Batch {
+    pub(super) body: Bytes,
+    pub(super) runs: SmallVec<[Run; 1]>,
+    key: Option<u128>,
+    /// Hashes what the caller said, if the request can be a repeat.
+    content: Option<Box<Xxh3Default>>,
+}
+
+impl Batch {
+    pub fn new(body: Bytes, idempotency_key: Option<&[u8]>) -> Result<Self, Refusal> {
+        // The header's draft standard puts the key in quotes, and most clients do not.
+        let key = idempotency_key
+            .map(|key| key.strip_prefix(b"\"").and_then(|k| k.strip_suffix(b"\"")).unwrap_or(key));
+        if key.is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
+            return Err(Refusal::Invalid(format!("an idempotency key is 1 to {MAX_KEY_BYTES} bytes long")));
+        }
+        Ok(Self { body, runs: SmallVec::new(), key: key.map(xxh3_128), content: None })
+    }
+
+    /// Comes before each [`Run`] is added. The agent's own dimensions play no part: a restart may change them.
+    pub(super) fn note(&mut self, checked: &Description<'_>, payloads: &Payloads) {
+        if self.key.is_none() && checked.event_type != SELF_IDENTIFYING_TYPE {
+            self.content = None;
+        } else if self.runs.is_empty() {
+            self.content = Some(Box::default());
+        }
+        let Some(content) = &mut self.content else { return };
+        let mut put = |bytes: &[u8]| {
+            content.update(&(bytes.len() as u64).to_le_bytes());
+            content.update(bytes);
+        };
+        put(checked.event_type.as_bytes());
+        put(checked.event_time.as_deref().unwrap_or_default().as_bytes());
+        put(&[checked.dimensions.len() as u8, matches!(payloads, Payloads::Lines).into()]);
+        checked
+            .dimensions
+            .iter()
+            .flat_map(|(name, value)| [name, value])
+            .for_each(|text| put(text.as_bytes()));
+        match payloads {
+            Payloads::Whole | Payloads::Lines => put(&self.body),
+            Payloads::At(ranges) => ranges.iter().for_each(|range| put(&self.body[range.clone()])),
+        }
+    }
+
+    pub(super) fn identity(&self) -> Option<Identity> {
+        let content = self.content.as_ref()?.digest128();
+        Some(Identity { key: self.key.unwrap_or(content), content: content as u64 })
+    }
+}
+
+impl Payloads {
+    pub(super) fn try_for_each<'a, E>(
+        &self,
+        body: &'a [u8],
+        mut visit: impl FnMut(&'a [u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        match self {
+            Self::Whole => visit(body),
+            Self::Lines => lines(body).try_for_each(visit),
+            Self::At(ranges) => ranges.iter().try_for_each(|range| visit(&body[range.clone()])),
+        }
+    }
+}
+
+/// Splits on `\n` alone: engines write raw U+2028 inside strings.
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'\n', text).chain([text.len()]);
+    ends.map(move |end| without_bom(&text[std::mem::replace(&mut start, end + 1)..end]))
+        .map(|line| line.strip_suffix(b"\r").unwrap_or(line))
+        .filter(|line| !line.iter().all(u8::is_ascii_whitespace))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_as_people_save_them_are_the_same_events() {
+        let saved = "\u{feff}{\"a\":1}\r\n\r\n \t\n{\"b\":\"\u{2028}\"}";
+        assert_eq!(
+            Vec::from_iter(lines(saved.as_bytes())),
+            [b"{\"a\":1}", "{\"b\":\"\u{2028}\"}".as_bytes()]
+        );
+    }
+}
