@@ -2,11 +2,19 @@
 
 import uuid
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from functools import cached_property
 from typing import Self
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    OffsetSpec,
+    ResourceType,
+)
 from confluent_kafka.cimpl import NewTopic
 
 from .waiting import eventually
@@ -64,6 +72,19 @@ class Topic:
             producer.poll(0)
         assert producer.flush(60) == 0
         assert not any(failures)
+
+    def size(self) -> int:
+        """How many offsets its partitions have used."""
+        ends = {
+            TopicPartition(self.name, partition): OffsetSpec.latest() for partition in range(self.partitions)
+        }
+        return sum(end.result().offset for end in self.admin.list_offsets(ends).values())
+
+    def committed(self, group: str) -> int:
+        """The sum of a group's offsets, as a lag monitor sees them."""
+        with closing(Consumer(self.client | {"group.id": group})) as consumer:
+            partitions = [TopicPartition(self.name, partition) for partition in range(self.partitions)]
+            return sum(max(0, partition.offset) for partition in consumer.committed(partitions, 30))
 
     def values(self) -> list[bytes]:
         """Every record that it holds now."""

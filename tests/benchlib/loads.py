@@ -1,0 +1,71 @@
+"""The loads, made from a folder of real events."""
+
+import json
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import zstandard
+
+# More than a row group holds, so that compression never sees the load repeat.
+_SMALL_EVENTS = 400_000
+# The load generator puts a counter here: the agent drops repeated Trino events.
+UNIQUE = b"%UNIQUE%"
+
+
+@dataclass(frozen=True)
+class Load:
+    name: str
+    events: str
+    event_type: str
+    table: str
+    connections: int
+    per_request: int = 1
+    # Whether the sink is measured on what the agent shipped.
+    feeds_sink: bool = True
+
+
+LOADS = [
+    Load("small", "small", "task", "task", connections=256, feeds_sink=False),
+    Load("small-batched", "small", "task", "task", connections=16, per_request=500),
+    Load("spark", "spark", "spark", "spark_task_end", connections=256),
+    Load("trino", "trino", "trino", "trino_query_completed", connections=16),
+    Load("one-connection", "small", "task", "task", connections=1, feeds_sink=False),
+]
+
+
+def write_events(data: Path, name: str, folder: Path) -> Path:
+    """One event a line."""
+    path = folder / f"{name}.ndjson"
+    if not path.exists():
+        events = {"small": _small, "spark": _spark, "trino": _trino}[name](data)
+        path.write_bytes(b"".join(event + b"\n" for event in events))
+    return path
+
+
+def _lines(path: Path) -> list[bytes]:
+    return bytes(zstandard.open(path).read()).rstrip(b"\n").split(b"\n")
+
+
+def _small(data: Path) -> Iterator[bytes]:
+    """The sample again and again, later each time, with its measures drawn anew from nearby."""
+    sample = [json.loads(line) for line in _lines(data / "small-events.ndjson.zst")]
+    span = sample[-1]["start_ms"] - sample[0]["start_ms"]
+    chance = random.Random(1)
+    for number in range(_SMALL_EVENTS):
+        lap, index = divmod(number, len(sample))
+        event = sample[index] | {"start_ms": sample[index]["start_ms"] + lap * span}
+        for field in ("duration_ms", "cpu_ms", "input_records", "input_bytes"):
+            event[field] = round(chance.choice(sample)[field] * chance.uniform(0.95, 1.05))
+        yield json.dumps(event, separators=(",", ":")).encode()
+
+
+def _spark(data: Path) -> Iterator[bytes]:
+    events = _lines(data / "public/spark/nds_q72_dataproc_2_2.zstd")
+    return (event for event in events if event.startswith(b'{"Event":"SparkListenerTaskEnd"'))
+
+
+def _trino(data: Path) -> Iterator[bytes]:
+    events = _lines(data / "captured/trino-completed.ndjson.zst")
+    return (event.replace(b'"queryId":"', b'"queryId":"' + UNIQUE, 1) for event in events)
