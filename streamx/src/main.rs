@@ -17,6 +17,7 @@ enum Command {
     Run(commands::run::Run),
     Local(commands::local::Local),
     Tables(commands::tables::Tables),
+    Audit(commands::audit::Audit),
 }
 
 fn main() -> ExitCode {
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
                 Command::Run(run) => run.execute().await,
                 Command::Local(local) => local.execute().await,
                 Command::Tables(tables) => tables.execute().await,
+                Command::Audit(audit) => audit.execute().await,
             }
         });
         runtime.shutdown_background();

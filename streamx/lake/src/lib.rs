@@ -3,6 +3,7 @@
 //! `docs/guarantee.md` explains the protocol, and `docs/formats.md` the stored forms.
 
 mod archive;
+pub mod audit;
 mod claim;
 pub mod env;
 mod error;

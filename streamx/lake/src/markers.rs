@@ -12,6 +12,9 @@ use crate::log::{self, Action, Marker, Source, State, Stream, StreamKey};
 use crate::publish::REQUESTS_AT_ONCE;
 use crate::{Lake, Result};
 
+/// How many times the lateness an hour waits for an agent that is heard, but has not got past it.
+const BACKLOG_PATIENCE: i64 = 4;
+
 /// What a worker knows that the log does not.
 pub struct Watermarks {
     /// How the names of the sources start that this worker's group reads. They hold an hour back for
@@ -60,8 +63,8 @@ impl Reading {
     }
 
     /// Only time counts in which anything sent after `since` would have been read.
-    fn has_waited_from(self, since: i64) -> bool {
-        self.through - since.max(self.reachable_since) > self.lateness
+    fn has_waited(self, since: i64, times_lateness: i64) -> bool {
+        self.through - since.max(self.reachable_since) > times_lateness * self.lateness
     }
 }
 
@@ -73,17 +76,21 @@ enum Standing {
 }
 
 fn standing(stream: &Stream, hour: Hour, reading: Reading) -> Standing {
-    let gave_up = stream.is_silent() || reading.has_waited_from(stream.heard);
     if stream.is_open() && stream.last_heartbeat < hour.end() {
-        return if gave_up { Standing::Silent } else { Standing::Awaited };
+        let is_silent = stream.is_silent() || reading.has_waited(stream.heard, 1);
+        // An agent that is heard but stays behind is draining a backlog, or has a slow clock.
+        return if is_silent || reading.has_waited(hour.end(), BACKLOG_PATIENCE) {
+            Standing::Silent
+        } else {
+            Standing::Awaited
+        };
     }
     let missing = stream.missing();
-    if missing.is_empty() {
+    if missing.is_empty() || stream.gap_since < hour.start() {
         return Standing::Delivered;
     }
     // Parked events will not come by waiting. Others may be on a partition that is behind.
-    let all_parked = missing.iter().all(|range| stream.parked.gaps(range).next().is_none());
-    if all_parked || gave_up || (stream.is_open() && reading.has_waited_from(hour.end())) {
+    if stream.has_parked(&missing) || reading.through - stream.gap_since > reading.lateness {
         Standing::Incomplete
     } else {
         Standing::Awaited
@@ -101,7 +108,7 @@ fn finished(state: &State, watermarks: &Watermarks, hour: Hour, now: i64) -> Opt
     let reading = Reading::of(state, watermarks, hour, now)?;
     let mut finished = Finished { changed: 0, silent: Vec::new(), incomplete: BTreeSet::new() };
     for (key, stream) in &state.streams {
-        let agent = || if stream.agent.is_empty() { key.stream.to_string() } else { stream.agent.clone() };
+        let agent = || stream.agent_name(key);
         match standing(stream, hour, reading) {
             Standing::Delivered => {}
             Standing::Awaited => return None,
@@ -113,11 +120,15 @@ fn finished(state: &State, watermarks: &Watermarks, hour: Hour, now: i64) -> Opt
 }
 
 impl State {
-    /// The end of the latest hour that is over and waits for its marker. Until the sources are known to
-    /// be read past it, and past any silent agent's lateness, their progress is worth an entry.
-    pub fn awaited_hour_end(&self, now: i64) -> Option<i64> {
-        let over = self.tables.values().filter_map(|table| table.unmarked.range(..Hour::of(now)).next_back());
-        over.map(|(hour, _)| hour.end()).max()
+    /// Whether it is worth an entry to say that a source has been read this far, with nothing new in it:
+    /// an hour that is over waits for its marker, or missing events may now be known as lost.
+    pub fn awaits_progress(&self, source: &str, now: i64) -> bool {
+        let read_through = self.sources.get(source).map_or(0, |source| source.read_through);
+        self.tables.values().any(|table| table.unmarked.range(..Hour::of(now)).next().is_some())
+            || self
+                .streams
+                .values()
+                .any(|stream| stream.gap_since >= read_through && !stream.missing().is_empty())
     }
 }
 

@@ -10,7 +10,7 @@ use streamx_lake::log::Advance;
 use tokio::sync::mpsc as async_mpsc;
 
 /// A reader sends a batch once it holds this much.
-pub const BATCH_BYTES: usize = 1 << 20;
+const BATCH_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
@@ -66,6 +66,9 @@ impl Batch {
 
     pub fn push(&mut self, source: usize, position: u64, timestamp: Option<i64>, value: &[u8]) {
         let start = self.bytes.len();
+        if start == 0 {
+            self.bytes.reserve(BATCH_BYTES + BATCH_BYTES / 8);
+        }
         self.bytes.extend_from_slice(value);
         self.records.push(Record { source, position, timestamp, value: start..self.bytes.len() });
     }

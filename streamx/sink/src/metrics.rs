@@ -3,6 +3,7 @@ use std::sync::LazyLock;
 use metricsd_config::metrics::{Histogram, IntCounter, IntGaugeVec, counter, gauge_by, seconds};
 
 pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
+    read: counter("streamx_read_records_total", "Records that this worker decoded, committed or not"),
     rows: counter("streamx_committed_rows_total", "Rows that this worker committed"),
     files: counter("streamx_committed_files_total", "Parquet files that this worker committed"),
     duplicates: counter("streamx_duplicate_records_total", "Resent records that were dropped"),
@@ -23,6 +24,7 @@ pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
 });
 
 pub(crate) struct Metrics {
+    pub read: IntCounter,
     pub rows: IntCounter,
     pub files: IntCounter,
     pub duplicates: IntCounter,

@@ -6,6 +6,8 @@ use rmp::{Marker, decode};
 
 use crate::json::MAX_DEPTH;
 
+/// A few bytes of MessagePack can become thirty of JSON.
+const MAX_JSON_BYTES: usize = 2 * metricsd_schemas::MAX_PAYLOAD_BYTES;
 const TIMESTAMP_EXTENSION: i8 = -1;
 
 #[derive(Default)]
@@ -16,7 +18,7 @@ pub struct Transcoded {
 }
 
 impl Transcoded {
-    /// `None` unless `packed` is exactly one value that JSON can express.
+    /// `None` unless `packed` is exactly one value that JSON can express in a bounded size.
     pub fn new(mut packed: &[u8]) -> Option<Self> {
         let mut out = Self { json: Vec::with_capacity(packed.len() * 3 / 2), binary: Vec::new() };
         out.value(&mut packed, 0)?;
@@ -73,6 +75,7 @@ impl Transcoded {
                 self.key(packed)?;
             }
             self.value(packed, depth)?;
+            (self.json.len() <= MAX_JSON_BYTES).then_some(())?;
         }
         self.json.push(closer);
         Some(())

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use metricsd_schemas::MAX_PAYLOAD_BYTES;
 use metricsd_schemas::heartbeat::HEARTBEAT_TYPE;
 use metricsd_schemas::id::EventId;
 use metricsd_schemas::record::Record;
+use metricsd_schemas::{MAX_PAYLOAD_BYTES, time};
 use streamx_lake::log::{Advance, Reread, Table};
 use streamx_lake::{Error, Lake, Result};
 
@@ -29,6 +29,8 @@ pub(crate) struct Pending {
     streams: Streams,
     pub buffers: Buffers,
     oldest_received: Option<i64>,
+    /// When the latest record was read.
+    heard: i64,
 }
 
 /// The lake at one moment.
@@ -69,7 +71,18 @@ impl Pending {
         let (shredder, buffers) =
             (Shredder::new(settings.declarations.clone()), Buffers::new(settings.buffer_bytes));
         let streams = Streams::default();
-        Self { lake, settings, sources, advances, rereads, shredder, streams, buffers, oldest_received: None }
+        Self {
+            lake,
+            settings,
+            sources,
+            advances,
+            rereads,
+            shredder,
+            streams,
+            buffers,
+            oldest_received: None,
+            heard: 0,
+        }
     }
 
     pub fn sources(&self) -> &[Source] {
@@ -89,6 +102,7 @@ impl Pending {
             timestamp: record.timestamp.unwrap_or(view.now),
             value: &batch.bytes[record.value.clone()],
         };
+        self.heard = if batch.records.is_empty() { self.heard } else { view.now };
         let mut waiting = Vec::new();
         for record in &batch.records {
             let (raw, advance) = (raw(record), &mut self.advances[record.source]);
@@ -101,7 +115,7 @@ impl Pending {
             let decoded = raw.decode();
             let is_new = match &decoded {
                 Ok(Some(event)) if self.continues_run(&raw, event) => true,
-                Ok(Some(event)) => self.admit(&raw, event).await?,
+                Ok(Some(event)) => self.admit(&raw, event, view.now).await?,
                 _ => !self.rereads[record.source]
                     .is_some_and(|reread| reread.covers(raw.position, raw.timestamp)),
             };
@@ -126,6 +140,7 @@ impl Pending {
                 self.buffers.compress(&self.lake, &self.shredder).await?;
             }
         }
+        METRICS.read.inc_by(batch.records.len() as u64);
         batch.progress.iter().for_each(|(source, progress)| self.note_progress(*source, progress));
         self.buffers.collect(usize::MAX).await
     }
@@ -146,14 +161,20 @@ impl Pending {
                 .is_ok_and(|(stream, number)| self.streams.continues(&raw.source.topic, stream, number))
     }
 
-    async fn admit(&mut self, raw: &Raw<'_>, event: &Record<'_>) -> Result<bool> {
+    async fn admit(&mut self, raw: &Raw<'_>, event: &Record<'_>, now: i64) -> Result<bool> {
         // Decoding checked the id.
         let Ok(id) = event.id.parse() else { return Ok(true) };
         let is_new = self.streams.admit(&self.lake, &raw.source.topic, id).await?;
         if is_new && event.event_type == HEARTBEAT_TYPE {
             let payload = event.compression.decompress(event.payload, MAX_PAYLOAD_BYTES).unwrap_or_default();
             if let Ok(heartbeat) = serde_json::from_slice(&payload) {
-                self.streams.note_heartbeat(&raw.source.topic, id, event.received_time, &heartbeat);
+                // One heartbeat from a clock that is far out must not stand for all later ones.
+                let time = if time::is_plausible(event.received_time, now) {
+                    event.received_time.min(now)
+                } else {
+                    now
+                };
+                self.streams.note_heartbeat(&raw.source.topic, id, time, &heartbeat);
             }
         }
         Ok(is_new)
@@ -181,8 +202,10 @@ impl Pending {
         let now = self.lake.env.now();
         let has_moved = |advance: &Advance| advance.to != advance.from || advance.rewound.is_some();
         let has_news = |advance: &Advance| has_moved(advance) || advance.read_through > 0;
-        let is_awaited = || self.lake.read(|state| state.awaited_hour_end(now).is_some());
-        if !(self.advances.iter().any(has_moved) || (self.advances.iter().any(has_news) && is_awaited())) {
+        let is_awaited = |(source, advance): (&Source, &Advance)| {
+            has_news(advance) && self.lake.read(|state| state.awaits_progress(&source.name, now))
+        };
+        if !(self.advances.iter().any(has_moved) || self.sources.iter().zip(&self.advances).any(is_awaited)) {
             return None;
         }
         let mut advances = Vec::new();
@@ -199,7 +222,7 @@ impl Pending {
         }
         let buffers = std::mem::replace(&mut self.buffers, Buffers::new(self.settings.buffer_bytes));
         let layouts = buffers.tables().map(|table| (table, self.shredder.layout(table).clone())).collect();
-        let (streams, oldest_received) = (self.streams.take_news(now), self.oldest_received.take());
+        let (streams, oldest_received) = (self.streams.take_news(self.heard), self.oldest_received.take());
         Some(Flush { buffers, layouts, streams, advances, oldest_received })
     }
 }

@@ -88,10 +88,10 @@ impl Streams {
     }
 
     /// Starts a flush. The flush before it must be in the log, where its ids are then found.
-    pub fn take_news(&mut self, now: i64) -> BTreeMap<StreamKey, Stream> {
+    pub fn take_news(&mut self, heard: i64) -> BTreeMap<StreamKey, Stream> {
         self.end_run();
         self.seen.retain(|key, _| self.news.contains_key(key));
-        self.news.values_mut().for_each(|news| news.heard = now);
+        self.news.values_mut().for_each(|news| news.heard = heard);
         std::mem::take(&mut self.news)
     }
 }

@@ -1,3 +1,4 @@
+pub mod audit;
 pub mod local;
 pub mod run;
 pub mod tables;

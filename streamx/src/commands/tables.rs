@@ -3,11 +3,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
+use metricsd_schemas::declaration::FieldPath;
 use metricsd_schemas::time;
 use serde::Serialize;
 use streamx_lake::Lake;
 use streamx_lake::log::Table;
-use streamx_lake::schema::{ColumnType, Origin};
+use streamx_lake::schema::{Column, ColumnType, Origin};
 
 use crate::report::{Format, aligned};
 use crate::settings::ExistingLake;
@@ -47,6 +48,16 @@ struct ColumnReport {
     #[serde(rename = "type")]
     kind: ColumnType,
     source: String,
+    /// The keys that lead to its field, if it comes from one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path: Option<FieldPath>,
+}
+
+impl ColumnReport {
+    fn of(Column { name, kind, origin }: &Column) -> Self {
+        let path = if let Origin::Field(path) = origin { Some(path.clone()) } else { None };
+        Self { name: name.clone(), kind: *kind, source: origin.to_string(), path }
+    }
 }
 
 impl Tables {
@@ -75,7 +86,6 @@ pub fn list(lake: &Lake, format: &Format) -> Result<()> {
 }
 
 fn report(lake: &Lake, name: &str, table: &Table) -> TableReport {
-    let columns = table.columns.iter();
     TableReport {
         name: name.to_owned(),
         location: format!("{}/{name}", lake.store.location()),
@@ -85,9 +95,7 @@ fn report(lake: &Lake, name: &str, table: &Table) -> TableReport {
         newest_event: table.newest_event.map(time::format),
         last_commit: table.last_commit.map(time::format),
         freshness_s: table.last_commit.map(|commit| (lake.env.now() - commit).max(0) as u64 / 1000),
-        columns: columns
-            .map(|c| ColumnReport { name: c.name.clone(), kind: c.kind, source: c.origin.to_string() })
-            .collect(),
+        columns: table.columns.iter().map(ColumnReport::of).collect(),
     }
 }
 

@@ -101,7 +101,7 @@ fn obey(command: Command, lanes: &mut [LaneReader], current: &mut u64) {
 impl LaneReader {
     fn batch(&mut self, index: usize, epoch: u64, round: &Round) -> Batch {
         let mut batch = Batch::new(epoch);
-        batch.bytes.reserve(round.bytes.len());
+
         for (_, place) in &round.records {
             batch.push(index, self.position, None, &round.bytes[place.clone()]);
             self.position += 1;

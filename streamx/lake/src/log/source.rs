@@ -53,14 +53,19 @@ pub struct Advance {
 }
 
 impl Source {
+    /// A restart or a hiccup this short does not start the wait for silent agents over.
+    pub const BRIEF_BREAK_MS: i64 = 60_000;
+
     pub(super) fn advance(&mut self, advance: &Advance, time: i64) {
         self.position = advance.to;
+        if advance.reachable_since > self.read_through + Self::BRIEF_BREAK_MS {
+            self.reachable_since = advance.reachable_since;
+        }
         self.read_through = self.read_through.max(advance.read_through);
-        self.reachable_since = self.reachable_since.max(advance.reachable_since);
+
         self.newest_record = self.newest_record.max(advance.newest_record);
         self.lost.extend(advance.lost.iter().cloned());
         self.reread = advance.rewound.or(self.reread).filter(|reread| Some(reread.position) > advance.to);
         self.updated = time;
-        self.retired = false;
     }
 }

@@ -100,8 +100,9 @@ impl State {
             }
             Action::Purged { names } => names.iter().for_each(|name| drop(self.unpurged.remove(name))),
             Action::DropTable { table } => drop(self.tables.remove(table)),
-            Action::RecordStream { key, news: stream } | Action::RestoreStream { key, stream } => {
-                self.streams.entry(key.clone()).or_default().merge(stream);
+            Action::RecordStream { key, news } => self.streams.entry(key.clone()).or_default().record(news),
+            Action::RestoreStream { key, stream } => {
+                self.streams.entry(key.clone()).or_default().merge(stream)
             }
             Action::MarkSilent { keys } => {
                 for key in keys {

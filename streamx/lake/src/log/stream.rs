@@ -61,6 +61,9 @@ pub struct Stream {
     /// By the sink's clock: when there last was news.
     #[serde(skip_serializing_if = "is_default")]
     pub heard: i64,
+    /// By the sink's clock: when numbers last turned out to be missing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gap_since: i64,
     /// By the sink's clock: when it stopped holding back finished hours.
     #[serde(skip_serializing_if = "is_default")]
     pub declared_silent: i64,
@@ -97,8 +100,18 @@ impl Stream {
         self.last_heartbeat = self.last_heartbeat.max(news.last_heartbeat);
         self.succeeded = self.succeeded.max(news.succeeded);
         self.heard = self.heard.max(news.heard);
+        self.gap_since = self.gap_since.max(news.gap_since);
         self.declared_silent = self.declared_silent.max(news.declared_silent);
         self.accepted_tail = self.accepted_tail.max(news.accepted_tail);
+    }
+
+    /// Merges news that is not from the index, and notes a gap that it opens.
+    pub(super) fn record(&mut self, news: &Self) {
+        let known = self.next();
+        self.merge(news);
+        if self.ids.gaps(&(known..self.next())).next().is_some() {
+            self.gap_since = self.heard;
+        }
     }
 
     /// One past the highest number known to exist.
@@ -118,6 +131,16 @@ impl Stream {
 
     pub fn is_silent(&self) -> bool {
         self.declared_silent > self.heard
+    }
+
+    /// Whether all of `numbers` were announced as parked.
+    pub fn has_parked(&self, numbers: &Numbers) -> bool {
+        numbers.iter().all(|range| self.parked.gaps(range).next().is_none())
+    }
+
+    /// Until a heartbeat names its agent, the stream stands for it.
+    pub fn agent_name(&self, key: &StreamKey) -> String {
+        if self.agent.is_empty() { key.stream.to_string() } else { self.agent.clone() }
     }
 
     /// Numbers that exist, are not committed, and have not been accepted as lost.

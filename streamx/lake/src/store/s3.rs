@@ -21,6 +21,8 @@ const PART_BYTES: usize = 8 << 20;
 const PARTS_AT_ONCE: usize = 4;
 /// The SDK sets none for S3, so a connection that goes silent would hang a worker for ever.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(60);
+/// An upload gets longer for its size, or a slow link would start it again for ever.
+const SLOWEST_BYTES_PER_SECOND: usize = 16 << 10;
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
 
 pub struct S3Store {
@@ -84,7 +86,14 @@ impl S3Store {
             let body = bytes.slice(start..bytes.len().min(start + PART_BYTES));
             let request = client.upload_part().bucket(bucket).key(key).upload_id(&id).part_number(number);
             async move {
-                let part = request.body(body.into()).send().await.map_err(explain)?;
+                let timeout = upload_timeout(&body);
+                let part = request
+                    .body(body.into())
+                    .customize()
+                    .config_override(timeout)
+                    .send()
+                    .await
+                    .map_err(explain)?;
                 Ok::<_, String>(CompletedPart::builder().part_number(number).set_e_tag(part.e_tag).build())
             }
         });
@@ -100,6 +109,12 @@ impl S3Store {
         }
         uploaded
     }
+}
+
+fn upload_timeout(body: &[u8]) -> aws_sdk_s3::config::Builder {
+    let limit = ATTEMPT_TIMEOUT + Duration::from_secs((body.len() / SLOWEST_BYTES_PER_SECOND) as u64);
+    aws_sdk_s3::config::Builder::default()
+        .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(limit).build())
 }
 
 /// The service's code and message, or the chain of causes. The SDK's own text is just "service error".
@@ -140,7 +155,15 @@ impl Store for S3Store {
             self.put_in_parts(&self.key(key), bytes).await
         } else {
             let request = self.client.put_object().bucket(&self.bucket).key(self.key(key));
-            request.body(bytes.into()).send().await.map(drop).map_err(explain)
+            let timeout = upload_timeout(&bytes);
+            request
+                .body(bytes.into())
+                .customize()
+                .config_override(timeout)
+                .send()
+                .await
+                .map(drop)
+                .map_err(explain)
         };
         written.map_err(|cause| self.error("write", key, cause))
     }

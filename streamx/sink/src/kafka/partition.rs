@@ -1,6 +1,7 @@
 //! How far one partition has been read, and what that says about time. No IO.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 
 use metricsd_config::kafka::TopicDescription;
 use streamx_lake::log::{Advance, Reread};
@@ -41,30 +42,34 @@ impl Partition {
     }
 
     /// Moves to the log's position. If Kafka no longer has it, returns what the log must be told.
-    pub fn start(&mut self, logged: Option<u64>, first: u64, end: u64) -> Option<Advance> {
+    /// `held` is from the partition's first offset to its end, if its leader has said.
+    pub fn start(
+        &mut self,
+        logged: Option<u64>,
+        held: Option<RangeInclusive<u64>>,
+        maybe_cut: bool,
+    ) -> Option<Advance> {
         self.samples.clear();
-        self.next = logged.filter(|logged| (first..=end).contains(logged)).unwrap_or(first);
-        let mut advance = Advance { to: Some(first), ..Advance::default() };
+        self.next = logged.unwrap_or(0);
+        let (first, end) = held?.into_inner();
+        let (name, mut advance) = (&self.source.name, Advance { to: Some(first), ..Advance::default() });
         match logged {
             Some(logged) if logged < first => {
                 tracing::error!(
-                    "Kafka deleted offsets {logged} to {} of {} before they were read",
-                    first - 1,
-                    self.source.name
+                    "Kafka deleted offsets {logged} to {} of {name} before they were read",
+                    first - 1
                 );
                 advance.lost.insert(logged..first);
             }
-            Some(logged) if logged > end => {
-                tracing::warn!(
-                    "{} now ends at {end}, before offset {logged}; reading it again",
-                    self.source.name
-                );
+            Some(logged) if logged > end || maybe_cut => {
+                tracing::warn!("{name} may have been cut back below offset {logged}; reading it again");
                 advance.rewound = Some(Reread { position: logged, newest_record: 0 });
             }
             Some(_) => return None,
             // Recording where reading began makes a later loss visible.
             None => {}
         }
+        self.next = first;
         Some(advance)
     }
 
@@ -76,5 +81,31 @@ impl Partition {
         self.samples.push_back((end, time));
         let reached = std::iter::from_fn(|| self.samples.pop_front_if(|(end, _)| *end <= self.next));
         reached.last().map_or(0, |(_, time)| time)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn partition() -> Partition {
+        Partition::new("t", &TopicDescription { id: 1, partitions: 1 }, 0)
+    }
+
+    #[test]
+    fn a_partition_that_was_cut_back_is_read_again_even_if_it_has_refilled() {
+        for (held, maybe_cut) in [(10..=90, false), (10..=110, true)] {
+            let mut partition = partition();
+            let advance = partition.start(Some(100), Some(held), maybe_cut).unwrap();
+            assert_eq!((partition.next, advance.to, advance.rewound.unwrap().position), (10, Some(10), 100));
+        }
+    }
+
+    #[test]
+    fn a_partition_that_always_lags_is_still_read_through_earlier_times() {
+        let mut partition = partition();
+        assert_eq!(partition.sample(10, 1000), 0);
+        partition.next = 15;
+        assert_eq!(partition.sample(20, 2000), 1000);
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use metricsd_config::kafka::{Reporter, TopicDescription, describe_topic};
 use metricsd_schemas::time;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use streamx_lake::log::Source;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -17,17 +18,13 @@ pub(super) type Topics = BTreeMap<String, TopicDescription>;
 pub(super) struct Probe {
     client: BaseConsumer<Reporter>,
     names: Vec<String>,
-    /// When the current run of answers without a failure began.
-    reachable_since: Option<i64>,
+    /// When the current run of answers began, and when the latest came.
+    reachable: std::ops::Range<i64>,
 }
 
 impl Probe {
     pub fn new(config: &ClientConfig, topics: &[String], reporter: Reporter) -> Result<Self> {
-        Ok(Self {
-            client: config.create_with_context(reporter)?,
-            names: topics.to_vec(),
-            reachable_since: None,
-        })
+        Ok(Self { client: config.create_with_context(reporter)?, names: topics.to_vec(), reachable: 0..0 })
     }
 
     pub fn names(&self) -> &[String] {
@@ -38,25 +35,27 @@ impl Probe {
         self.client.context()
     }
 
-    pub fn failed(&mut self, error: &anyhow::Error) {
-        self.reachable_since = None;
-        self.serve_events();
+    pub fn failed(&self, error: &anyhow::Error) {
+        self.serve_events(Duration::from_millis(10));
         self.reporter().0.failed(format!("{error:#}"));
     }
 
     /// Notes that Kafka answers, and returns since when it has.
     pub fn succeeded(&mut self) -> i64 {
         self.reporter().0.succeeded();
-        *self.reachable_since.get_or_insert_with(time::now)
+        let now = time::now();
+        let is_unbroken = now - self.reachable.end <= Source::BRIEF_BREAK_MS;
+        self.reachable = if is_unbroken { self.reachable.start } else { now }..now;
+        self.reachable.start
     }
 
     /// The client's own errors name a cause, such as a wrong password, where a timeout does not.
-    fn serve_events(&self) {
-        while self.client.poll(Duration::ZERO).is_some() {}
+    fn serve_events(&self, wait: Duration) {
+        while self.client.poll(wait).is_some() {}
     }
 
     pub fn topics(&self) -> Result<Topics> {
-        self.serve_events();
+        self.serve_events(Duration::ZERO);
         let mut topics = Topics::new();
         for name in &self.names {
             let described =
@@ -66,12 +65,13 @@ impl Probe {
         Ok(topics)
     }
 
-    /// Each partition's first offset, or its end as far as transactions are settled.
+    /// Each partition's first offset, or its end as far as transactions are settled. `None` for a
+    /// partition without a leader, which must not hold up the others.
     pub fn offsets<'a>(
         &self,
         partitions: impl Iterator<Item = (&'a str, i32)>,
         which: Offset,
-    ) -> Result<Vec<u64>> {
+    ) -> Result<Vec<Option<u64>>> {
         let mut asked = TopicPartitionList::new();
         for (topic, partition) in partitions {
             asked.add_partition_offset(topic, partition, which)?;
@@ -81,13 +81,12 @@ impl Probe {
         }
         let answered =
             self.client.offsets_for_times(asked, TIMEOUT).context("cannot read the partitions' offsets")?;
-        let offset = |element: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>| match (
-            element.error(),
-            element.offset(),
-        ) {
-            (Ok(()), Offset::Offset(offset)) => Ok(offset as u64),
-            (error, _) => bail!("{} [{}] gives no offset: {error:?}", element.topic(), element.partition()),
-        };
-        answered.elements().iter().map(offset).collect()
+        let offsets =
+            answered.elements().into_iter().map(|element| element.error().ok().and(plain(element.offset())));
+        Ok(offsets.collect())
     }
+}
+
+pub(super) fn plain(offset: Offset) -> Option<u64> {
+    if let Offset::Offset(offset) = offset { Some(offset as u64) } else { None }
 }

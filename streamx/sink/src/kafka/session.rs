@@ -14,12 +14,14 @@ use tokio::runtime::Handle;
 
 use super::group::Membership;
 use super::partition::{Partition, family, source_name};
-use super::probe::{Probe, Topics};
-use crate::feed::{Assignment, BATCH_BYTES, Batch, Command, Notice, Reader};
+use super::probe::{Probe, Topics, plain};
+use crate::feed::{Assignment, Batch, Command, Notice, Reader};
 use crate::metrics::METRICS;
 
 const GATHER_FOR: Duration = Duration::from_millis(100);
 const PROBE_EVERY: Duration = Duration::from_secs(2);
+/// Sooner after records, so that the flush that holds them can also say that nothing else was there.
+const PROBE_AFTER_RECORDS: Duration = Duration::from_millis(400);
 /// How long to wait for a busy worker before fetching stops, so that polling can go on.
 const PAUSE_AFTER: Duration = Duration::from_secs(3);
 
@@ -33,6 +35,8 @@ pub(super) struct Session<'a> {
     mode: Mode,
     batch: Batch,
     probe_due: Instant,
+    /// The consumer met an offset that a partition no longer has, and did not say which.
+    out_of_range: bool,
 }
 
 enum Mode {
@@ -66,6 +70,7 @@ impl<'a> Session<'a> {
             mode,
             batch,
             probe_due: Instant::now(),
+            out_of_range: false,
         })
     }
 
@@ -126,48 +131,59 @@ impl<'a> Session<'a> {
         Ok(offsets)
     }
 
-    /// Polls until the batch is full or has waited long enough.
+    /// Fills the batch, and asks for a new start if the partitions or their offsets have changed.
     fn gather(&mut self) -> Result<()> {
         // A batch that could not be sent takes no more records: they would precede its progress.
         if !self.batch.is_empty() {
             self.stop_fetching()?;
         }
-        let (until, mut index) = (Instant::now() + GATHER_FOR, 0);
-        let mut out_of_range = false;
-        let mut wait = Duration::ZERO;
-        loop {
+        let in_range = self.poll()?;
+        self.out_of_range |= !in_range;
+        if !self.batch.records.is_empty() {
+            self.probe_due = self.probe_due.min(Instant::now() + PROBE_AFTER_RECORDS);
+        }
+        let changed = self.consumer.context().changed.lock().take();
+        if let Some(assigned) = changed {
+            let known = |(topic, number): &(String, i32)| {
+                Some(Partition::new(topic, self.topics.get(topic)?, *number))
+            };
+            self.partitions = assigned.iter().filter_map(known).collect();
+            self.announce();
+        } else if !in_range {
+            self.stop_fetching()?;
+            self.announce();
+        }
+        Ok(())
+    }
+
+    /// Polls until the batch is full or has waited long enough. False at an offset that is out of range.
+    fn poll(&mut self) -> Result<bool> {
+        let (until, mut wait, mut index) = (Instant::now() + GATHER_FOR, Duration::ZERO, 0);
+        while !self.batch.is_full() || !matches!(self.mode, Mode::Fetching) {
             match self.consumer.poll(wait) {
                 Some(Ok(message)) if matches!(self.mode, Mode::Fetching) => {
-                    let address = (message.topic(), message.partition());
-                    if self.partitions[index].address() != address {
-                        let Some(found) = self.partitions.iter().position(|p| p.address() == address) else {
-                            continue;
-                        };
+                    let is_its =
+                        |partition: &Partition| partition.address() == (message.topic(), message.partition());
+                    if !is_its(&self.partitions[index]) {
+                        let Some(found) = self.partitions.iter().position(is_its) else { continue };
                         index = found;
                     }
                     let (partition, offset) = (&mut self.partitions[index], message.offset() as u64);
                     if offset < partition.next {
-                        // The consumer followed a leader whose log was cut back.
-                        out_of_range = true;
-                        break;
+                        return Ok(false);
                     }
                     (partition.next, partition.stale_position) = (offset + 1, None);
-                    self.batch.bytes.reserve(BATCH_BYTES.saturating_sub(self.batch.bytes.len()));
                     self.batch.push(
                         index,
                         offset,
                         message.timestamp().to_millis(),
                         message.payload().unwrap_or_default(),
                     );
-                    if self.batch.is_full() {
-                        break;
-                    }
                     wait = Duration::ZERO;
                     continue;
                 }
                 Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
-                    out_of_range = true;
-                    break;
+                    return Ok(false);
                 }
                 Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(error.into()),
                 // The consumer has reported other errors, and retries by itself.
@@ -178,18 +194,7 @@ impl<'a> Session<'a> {
                 break;
             }
         }
-        let changed = self.consumer.context().changed.lock().take();
-        if let Some(assigned) = changed {
-            let known = |(topic, number): &(String, i32)| {
-                Some(Partition::new(topic, self.topics.get(topic)?, *number))
-            };
-            self.partitions = assigned.iter().filter_map(known).collect();
-            self.announce();
-        } else if out_of_range {
-            self.stop_fetching()?;
-            self.announce();
-        }
-        Ok(())
+        Ok(true)
     }
 
     /// Asks the worker where to read.
@@ -226,13 +231,7 @@ impl<'a> Session<'a> {
 
     fn consumer_positions(&self) -> Result<Vec<Option<u64>>> {
         let positions = self.consumer.position()?;
-        let position = |partition: &Partition| match positions
-            .find_partition(&partition.source.topic, partition.number)?
-            .offset()
-        {
-            Offset::Offset(offset) => Some(offset as u64),
-            _ => None,
-        };
+        let position = |p: &Partition| plain(positions.find_partition(&p.source.topic, p.number)?.offset());
         Ok(self.partitions.iter().map(position).collect())
     }
 
@@ -259,8 +258,14 @@ impl<'a> Session<'a> {
         let ends = ask(Offset::End)?;
         if let Mode::Starting(logged) = &self.mode {
             let firsts = ask(Offset::Beginning)?;
+            let held =
+                |index: usize| firsts[index].zip(ends[index]).map(|(first, end)| first..=end.max(first));
+            // If no partition is plainly out of range, one was cut back and has grown past its position again.
+            let is_outside =
+                |index: usize| held(index).is_some_and(|held| !held.contains(&logged[index].unwrap_or(0)));
+            let maybe_cut = std::mem::take(&mut self.out_of_range) && !(0..logged.len()).any(is_outside);
             for (index, partition) in self.partitions.iter_mut().enumerate() {
-                let advance = partition.start(logged[index], firsts[index], ends[index].max(firsts[index]));
+                let advance = partition.start(logged[index], held(index), maybe_cut);
                 self.batch.progress.extend(advance.map(|advance| (index, advance)));
             }
             self.mode = Mode::Paused;
@@ -271,10 +276,10 @@ impl<'a> Session<'a> {
         }
         // The consumer's position also passes transaction markers, which no poll returns.
         for (index, position) in self.consumer_positions()?.into_iter().enumerate() {
-            let partition = &mut self.partitions[index];
+            let (partition, Some(end)) = (&mut self.partitions[index], ends[index]) else { continue };
             partition.next =
                 partition.next.max(position.filter(|_| position != partition.stale_position).unwrap_or(0));
-            let read_through = partition.sample(ends[index], now);
+            let read_through = partition.sample(end, now);
             let advance =
                 Advance { to: Some(partition.next), read_through, reachable_since, ..Advance::default() };
             self.batch.progress.push((index, advance));
@@ -282,7 +287,7 @@ impl<'a> Session<'a> {
         for topic in self.topics.keys() {
             let own =
                 self.partitions.iter().zip(&ends).filter(|(partition, _)| partition.source.topic == *topic);
-            let lag: u64 = own.map(|(partition, end)| end.saturating_sub(partition.next)).sum();
+            let lag: u64 = own.map(|(partition, end)| end.unwrap_or(0).saturating_sub(partition.next)).sum();
             METRICS.lag.with_label_values(&[topic]).set(lag as i64);
         }
         Ok(())

@@ -85,8 +85,15 @@ impl Placer<'_> {
         }
         let tried = |kind| first.into_iter().chain(declared).any(|target| target.kind == kind);
         let natural = self.natural_type();
-        let double = self.plan.nodes[self.node as usize].column(ColumnType::Double);
-        if let Some(double) = double.filter(|_| natural != ColumnType::Double && !tried(ColumnType::Double)) {
+        // A field that starts as NaN goes on with numbers, and one that starts as text may come to be summed.
+        let needs_double = match (first.or(declared), natural) {
+            (None, ColumnType::String) => matches!(self.bytes(), Some(b"NaN" | b"Infinity" | b"-Infinity")),
+            (Some(_), ColumnType::Bigint) => !self.is_id(),
+            _ => false,
+        };
+        let has_double = self.plan.nodes[self.node as usize].column(ColumnType::Double).is_some();
+        if (needs_double || has_double) && natural != ColumnType::Double && !tried(ColumnType::Double) {
+            let double = self.sibling(ColumnType::Double)?;
             self.put(double);
         }
         if tried(natural) || !self.sibling(natural).map(|target| self.put(target))? {
@@ -147,7 +154,8 @@ impl Placer<'_> {
         match (target.kind, declared) {
             (ColumnType::Double, _) => match self.decimal() {
                 Some(number) => {
-                    let is_large_int = matches!(self.token.scalar, Some(Scalar::Int(_)));
+                    let is_large_int = number.nearest.abs() >= EXACT_IN_DOUBLE as f64
+                        && self.bytes()?.iter().all(|byte| matches!(byte, b'-' | b'0'..=b'9'));
                     Some((Cell::Double(number.nearest), is_number && !is_large_int && number.fits_double()))
                 }
                 None if declared == Some(DeclaredType::Seconds) => {
