@@ -1,5 +1,5 @@
-//! The agent: [`http`] hands requests to the [`intake`], which appends them to the [`spool`], from
-//! which [`ship`] sends them to Kafka.
+//! The agent: [`http`] and [`thrift`] hand requests to the [`intake`], which appends them to the
+//! [`spool`], from which [`ship`] sends them to Kafka.
 
 pub mod agent;
 pub mod http;
@@ -9,3 +9,4 @@ pub mod settings;
 pub mod ship;
 pub mod spool;
 pub mod status;
+pub mod thrift;

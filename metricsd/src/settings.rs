@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use metricsd_config::listener::ListenerSettings;
 use metricsd_config::settings::{PAIRS, duration, pair, size};
+
+use crate::intake::{Preset, Rule};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Agent")]
@@ -10,9 +13,24 @@ pub struct AgentSettings {
     /// Where to accept events over HTTP
     #[arg(long, default_value = "127.0.0.1:7400", value_name = "ADDR")]
     pub listen: String,
+    /// Where to accept events over Thrift, if at all
+    #[arg(long, value_name = "ADDR")]
+    pub thrift_listen: Option<String>,
     /// A dimension to add to every event, over the caller's; repeatable. `agent_host` is set by default
     #[arg(long = "dimension", value_name = PAIRS, value_parser = pair)]
     pub dimensions: Vec<(String, String)>,
+    /// A dimension whose value is that of the environment variable named; repeatable
+    #[arg(long = "dimension-env", value_name = PAIRS, value_parser = pair)]
+    pub dimension_variables: Vec<(String, String)>,
+    /// A file of KEY=VALUE lines, or one dimension whose value is a file's text; repeatable
+    #[arg(long = "dimension-file", value_name = "[KEY=]FILE")]
+    pub dimension_files: Vec<String>,
+    /// Built-in pipeline rules, which come before your own
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    pub preset: Option<Preset>,
+    /// A pipeline rule, such as '{ type = "spark", compressor = "zstd" }'; repeatable
+    #[arg(long, value_name = "RULE", value_parser = Rule::parse)]
+    pub pipeline: Vec<Rule>,
     /// The most unshipped events to keep; past it, requests get 503
     #[arg(long, default_value = "10GiB", value_name = "SIZE", value_parser = size)]
     pub spool_limit: u64,
@@ -31,4 +49,6 @@ pub struct AgentSettings {
     /// How long a request's body may pause; all of it must come within four times as long
     #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = duration)]
     pub body_timeout: Duration,
+    #[command(flatten)]
+    pub listeners: ListenerSettings,
 }

@@ -5,6 +5,7 @@ pub mod compression;
 pub mod declaration;
 pub mod heartbeat;
 pub mod id;
+pub mod json;
 pub mod names;
 pub mod record;
 pub mod time;

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import Lake, Pipeline, Topic
+from harness.thrift_client import ThriftApi
 from servicelib import up
 
 
@@ -35,3 +36,8 @@ def data() -> Path:
     folder = os.environ.get("METRICSD_TEST_DATA")
     assert folder, "give tests/run the option --data DIR"
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def thrift(tmp_path_factory: pytest.TempPathFactory) -> ThriftApi:
+    return ThriftApi(tmp_path_factory.mktemp("thrift"))

@@ -133,6 +133,9 @@ class Program:
         self.process.terminate()
         return self.process.wait(60)
 
+    def connection(self) -> http.client.HTTPConnection:
+        return http.client.HTTPConnection(self.address, timeout=60)
+
     def request(
         self,
         method: str,
@@ -140,7 +143,7 @@ class Program:
         body: bytes | Iterable[bytes] | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Reply:
-        connection = http.client.HTTPConnection(self.address, timeout=60)
+        connection = self.connection()
         try:
             connection.request(method, path, body, dict(headers or {}))
             reply = connection.getresponse()

@@ -1,18 +1,11 @@
 //! Reads a request's body within the limits on size, memory and time.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use hyper::header::EXPECT;
-use hyper::http::request::Parts;
 use metricsd_schemas::MAX_PAYLOAD_BYTES;
-use tokio::time::timeout;
 
 use crate::intake::{Intake, Refusal, Share};
-
-const DISCARD_FOR: Duration = Duration::from_secs(2);
 
 pub(super) async fn read(intake: &Intake, body: &mut Incoming) -> Result<(Bytes, Share), Refusal> {
     let announced = body.size_hint().lower();
@@ -28,6 +21,9 @@ pub(super) async fn read(intake: &Intake, body: &mut Incoming) -> Result<(Bytes,
             return Ok((chunk, arrival.finish(announced).await?));
         }
         let total = gathered.len() + chunk.len();
+        if total > MAX_PAYLOAD_BYTES {
+            return Err(Refusal::TooLarge);
+        }
         arrival.grow_to(total).await?;
         if total > gathered.capacity() {
             // The announced length spares copies, but is believed only in step with what has come.
@@ -37,11 +33,4 @@ pub(super) async fn read(intake: &Intake, body: &mut Incoming) -> Result<(Bytes,
     }
     let share = arrival.finish(gathered.len()).await?;
     Ok((gathered.into(), share))
-}
-
-/// Reads past a refused body: a client that is still sending would see a reset, not the reason.
-pub(super) async fn discard(head: &Parts, mut body: Incoming) {
-    if !head.headers.contains_key(EXPECT) {
-        let _ = timeout(DISCARD_FOR, async { while let Some(Ok(_)) = body.frame().await {} }).await;
-    }
 }

@@ -11,11 +11,11 @@ use std::sync::Arc;
 use axum::Router;
 use axum::response::Response;
 use hyper::body::Incoming;
-use hyper::header::{ALLOW, CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER};
+use hyper::header::{ALLOW, CONTENT_TYPE, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::service::Service;
 use hyper::{Method, Request, StatusCode};
-use metricsd_config::listener::RouterService;
+use metricsd_config::listener::{RouterService, discard_body, error_reply, json_reply};
 
 use self::encoding::Encoding;
 use crate::intake::{Accepted, Batch, Intake, Payloads, Refusal};
@@ -32,7 +32,7 @@ pub struct Api {
 impl Api {
     pub fn new(intake: Arc<Intake>, others: Router) -> Self {
         let not_found =
-            async || error(StatusCode::NOT_FOUND, "no such path; events go to POST /event/{type}");
+            async || error_reply(StatusCode::NOT_FOUND, "no such path; events go to POST /event/{type}");
         Self { intake, others: RouterService::new(others.fallback(not_found)) }
     }
 }
@@ -54,16 +54,16 @@ impl Service<Request<Incoming>> for Api {
 async fn post_event(intake: &Arc<Intake>, request: Request<Incoming>) -> Response {
     let (head, mut body) = request.into_parts();
     if head.method != Method::POST {
-        let mut response = error(StatusCode::METHOD_NOT_ALLOWED, "events are sent with POST");
+        let mut response = error_reply(StatusCode::METHOD_NOT_ALLOWED, "events are sent with POST");
         response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
         return response;
     }
     match accept(intake, &head, &mut body).await {
-        Ok(accepted) => json(StatusCode::OK, reply(accepted)),
+        Ok(accepted) => json_reply(StatusCode::OK, reply(accepted)),
         Err(refusal) => {
-            Box::pin(body::discard(&head, body)).await;
+            Box::pin(discard_body(&head.headers, body)).await;
             let status = StatusCode::from_u16(refusal.count()).expect("a refusal has a valid status");
-            error(status, &refusal.to_string())
+            error_reply(status, &refusal.to_string())
         }
     }
 }
@@ -94,19 +94,4 @@ fn reply(Accepted { events, first_id, dropped }: Accepted) -> String {
         Some(id) => format!("{{\"accepted\":{events},\"first_id\":\"{id}\"{dropped}}}\n"),
         None => format!("{{\"accepted\":0,\"first_id\":null{dropped}}}\n"),
     }
-}
-
-fn json(status: StatusCode, text: String) -> Response {
-    let mut response = Response::new(text.into());
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
-}
-
-fn error(status: StatusCode, cause: &str) -> Response {
-    let mut response = json(status, format!("{}\n", serde_json::json!({ "error": cause })));
-    if status == StatusCode::SERVICE_UNAVAILABLE {
-        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
-    }
-    response
 }

@@ -5,9 +5,7 @@ use std::borrow::Cow;
 use hyper::Uri;
 use percent_encoding::percent_decode;
 
-use crate::intake::{Description, Refusal};
-
-const DEFAULT_TYPE: &str = "events";
+use crate::intake::{DEFAULT_TYPE, Description, Refusal};
 
 /// What follows `/event/`, or an empty string for `/event`. `None` for any other path.
 pub(super) fn type_in_path(path: &str) -> Option<&str> {

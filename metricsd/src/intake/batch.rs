@@ -7,6 +7,7 @@ use metricsd_schemas::without_bom;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
+use super::pipeline::Ruled;
 use super::repeats::Identity;
 use super::{Description, Refusal};
 
@@ -24,8 +25,20 @@ pub enum Payloads {
 
 /// Neighbouring events with one description.
 pub(super) struct Run {
-    pub envelope: Vec<u8>,
+    pub described: Described,
     pub payloads: Payloads,
+}
+
+pub(super) enum Described {
+    /// No rule applies, and this is the envelope.
+    Encoded(Vec<u8>),
+    Ruled(Box<Ruled>),
+}
+
+impl Run {
+    pub fn ruled(&self) -> Option<&Ruled> {
+        if let Described::Ruled(ruled) = &self.described { Some(ruled) } else { None }
+    }
 }
 
 pub struct Batch {
@@ -77,14 +90,48 @@ impl Batch {
         let content = self.content.as_ref()?.digest128();
         Some(Identity { key: self.key.unwrap_or(content), content: content as u64 })
     }
+
+    pub(super) fn is_ruled(&self) -> bool {
+        self.runs.iter().any(|run| run.ruled().is_some())
+    }
+
+    /// The events' topic, and how many the rules drop. Two topics cannot be written all or none, so a
+    /// rule on size looks at the largest event.
+    pub(super) fn survey<'a>(&'a self, default_topic: &'a str) -> Result<(&'a str, u32), Refusal> {
+        if !self.is_ruled() {
+            return Ok((default_topic, 0));
+        }
+        let (mut largest, mut dropped, mut staying) = (0, 0, Vec::new());
+        for run in &self.runs {
+            let mut stays = false;
+            run.payloads.try_for_each(&self.body, |payload| {
+                if run.ruled().is_some_and(|ruled| ruled.drops(payload)) {
+                    dropped += 1;
+                } else {
+                    (stays, largest) = (true, largest.max(payload.len()));
+                }
+                Ok(())
+            })?;
+            staying.extend(stays.then_some(run.ruled()));
+        }
+        let mut topics =
+            staying.iter().map(|ruled| ruled.and_then(|r| r.topic(largest)).unwrap_or(default_topic));
+        let topic = topics.next().unwrap_or(default_topic);
+        match topics.find(|other| *other != topic) {
+            None => Ok((topic, dropped)),
+            Some(other) => Err(Refusal::Invalid(format!(
+                "pipeline rules send these events to both {topic} and {other}; send each topic's in a call of its own"
+            ))),
+        }
+    }
 }
 
 impl Payloads {
-    pub(super) fn try_for_each<'a, E>(
+    pub(super) fn try_for_each<'a>(
         &self,
         body: &'a [u8],
-        mut visit: impl FnMut(&'a [u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
+        mut visit: impl FnMut(&'a [u8]) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
         match self {
             Self::Whole => visit(body),
             Self::Lines => lines(body).try_for_each(visit),

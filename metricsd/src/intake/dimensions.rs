@@ -14,6 +14,23 @@ const MAX_DIMENSIONS: usize = 64;
 const MAX_NAME_BYTES: usize = 128;
 const MAX_VALUE_BYTES: usize = 1024;
 const HOST: &str = "agent_host";
+/// In snake_case. A dimension ends up in a table that many can read.
+const CREDENTIAL_NAMES: [&str; 14] = [
+    "access_token",
+    "api_key",
+    "api_token",
+    "apikey",
+    "auth",
+    "auth_token",
+    "authorization",
+    "bearer",
+    "client_secret",
+    "passwd",
+    "password",
+    "secret",
+    "secret_key",
+    "token",
+];
 
 pub struct AgentDimensions {
     host: String,
@@ -22,14 +39,10 @@ pub struct AgentDimensions {
 
 impl AgentDimensions {
     /// A later pair replaces an earlier one of its name, and an empty value removes it.
-    pub fn new(host: &str, configured: &[(String, String)]) -> Result<Self, Refusal> {
-        let mut values = BTreeMap::from([(HOST.to_owned(), host.to_owned())]);
-        for (name, value) in configured {
-            check(name, value)?;
-            values.insert(folded(name).unwrap_or_else(|| name.clone()), value.clone());
-        }
+    pub fn new(host: &str, pairs: &[(String, String)]) -> Result<Self, Refusal> {
+        let mut values = configured(pairs)?;
+        values.entry(HOST.to_owned()).or_insert_with(|| host.to_owned());
         values.retain(|_, value| !value.is_empty());
-        check_count(values.keys().filter(|name| *name != HOST).count())?;
         Ok(Self { host: values.get(HOST).map_or(host, String::as_str).to_owned(), values })
     }
 
@@ -44,6 +57,11 @@ impl AgentDimensions {
             check(name, value)?;
             if let Some(folded) = folded(name) {
                 *name = Cow::Owned(folded);
+            }
+            if CREDENTIAL_NAMES.contains(&&**name) {
+                return Err(Refusal::Invalid(format!(
+                    "{name:?} cannot be a dimension: credentials go in the Authorization header"
+                )));
             }
         }
         pairs.retain(|(name, _)| !self.values.contains_key(&**name));
@@ -66,6 +84,17 @@ impl AgentDimensions {
         frame.push(Default::default(), &payload);
         frame
     }
+}
+
+/// Checks an operator's dimensions, and folds their names.
+pub(super) fn configured(pairs: &[(String, String)]) -> Result<BTreeMap<String, String>, Refusal> {
+    let mut values = BTreeMap::new();
+    for (name, value) in pairs {
+        check(name, value)?;
+        values.insert(folded(name).unwrap_or_else(|| name.clone()), value.clone());
+    }
+    check_count(values.iter().filter(|(name, value)| *name != HOST && !value.is_empty()).count())?;
+    Ok(values)
 }
 
 /// The name in snake_case, if that differs, so that `Cluster-ID` cannot stand beside `cluster_id`.

@@ -5,42 +5,76 @@ use std::borrow::Cow;
 use metricsd_schemas::compression::{Compression, compress_hard};
 use metricsd_schemas::{MAX_PAYLOAD_BYTES, record};
 
-use super::{Batch, Refusal};
+use super::batch::Described;
+use super::pipeline::{Ruled, Treatment};
+use super::{Batch, Payloads, Refusal};
 use crate::spool::Frame;
 
 /// Smaller payloads compress better in Kafka's batch, among their neighbours.
 const COMPRESS_FROM_BYTES: usize = 32 << 10;
 /// Framing a larger body would hold up the other connections.
 const INLINE_BYTES: usize = 8 << 20;
+/// Rules take far longer a byte.
+const INLINE_RULED_BYTES: usize = 256 << 10;
 /// Envelopes, masks and a compressor's overhead can make a frame larger than its request.
 const MAX_FRAME_BYTES: u64 = MAX_PAYLOAD_BYTES as u64 * 3 / 2;
 
 /// `record_bytes` is the largest record that the topic takes.
 pub(super) fn is_quick(batch: &Batch, record_bytes: usize) -> bool {
-    let envelope = batch.runs.first().map_or(&[][..], |run| &run.envelope);
-    batch.body.len() <= INLINE_BYTES.min(room(record_bytes, envelope))
+    match batch.runs.first().map(|run| &run.described) {
+        Some(Described::Encoded(envelope)) if !batch.is_ruled() => {
+            batch.body.len() <= INLINE_BYTES.min(room(record_bytes, envelope))
+        }
+        _ => batch.body.len() <= INLINE_RULED_BYTES,
+    }
 }
 
-/// `None` if there are no events. Also returns how many were dropped.
-pub(super) fn frame(batch: Batch, record_bytes: usize) -> Result<(Option<Frame>, u32), Refusal> {
-    let receipt = batch.identity().map(|identity| identity.receipt(0)).unwrap_or_default();
-    let mut framer = Framer { frame: None, receipt: &receipt, unframed_bytes: batch.body.len() };
+/// `None` if no event stays.
+pub(super) fn frame(batch: Batch, receipt: &[u8], record_bytes: usize) -> Result<Option<Frame>, Refusal> {
+    let mut framer = Framer { frame: None, receipt, body: &batch.body, record_bytes };
     for run in &batch.runs {
-        let (mut envelope, room) = (Some(&run.envelope[..]), room(record_bytes, &run.envelope));
-        run.payloads.try_for_each(&batch.body, |payload| {
-            framer.push(envelope.take(), payload.len(), pack(payload, None, room)?)
-        })?;
+        match &run.described {
+            Described::Encoded(envelope) => framer.plain(envelope, &run.payloads)?,
+            Described::Ruled(ruled) => framer.ruled(ruled, &run.payloads)?,
+        }
     }
-    Ok((framer.frame, 0))
+    Ok(framer.frame)
 }
 
 struct Framer<'a> {
     frame: Option<Frame>,
     receipt: &'a [u8],
-    unframed_bytes: usize,
+    body: &'a [u8],
+    record_bytes: usize,
 }
 
 impl Framer<'_> {
+    fn plain(&mut self, envelope: &[u8], payloads: &Payloads) -> Result<(), Refusal> {
+        let (room, mut unwritten) = (room(self.record_bytes, envelope), Some(envelope));
+        payloads.try_for_each(self.body, |payload| {
+            self.push(unwritten.take(), payload.len(), pack(payload, None, room)?)
+        })
+    }
+
+    fn ruled(&mut self, ruled: &Ruled, payloads: &Payloads) -> Result<(), Refusal> {
+        let (mut latest, mut written) = (None::<Treatment<'_>>, Vec::new());
+        payloads.try_for_each(self.body, |payload| {
+            if ruled.drops(payload) {
+                return Ok(());
+            }
+            latest.take_if(|treatment| !treatment.suits(payload));
+            let treatment = latest.get_or_insert_with(|| ruled.treatment(payload));
+            let (envelope, treated) = treatment.apply(payload)?;
+            if treated.len() > MAX_PAYLOAD_BYTES {
+                return Err(Refusal::TooLarge);
+            }
+            let packed = pack(&treated, treatment.compressor, room(self.record_bytes, envelope))?;
+            let changed = (envelope != written).then_some(envelope);
+            changed.inspect(|envelope| written = envelope.to_vec());
+            self.push(changed, payload.len(), packed)
+        })
+    }
+
     /// `envelope` is given for the first payload, and whenever it changes.
     #[inline]
     fn push(
@@ -56,7 +90,7 @@ impl Framer<'_> {
                 frame
             }
             (none, envelope) => {
-                let expected = self.unframed_bytes - given_bytes + packed.len();
+                let expected = self.body.len() - given_bytes + packed.len();
                 none.insert(Frame::new(self.receipt, envelope.unwrap_or_default(), expected))
             }
         };

@@ -120,11 +120,7 @@ impl<'a> Arrival<'a> {
     }
 
     pub async fn grow_to(&mut self, bytes: usize) -> Result<(), Refusal> {
-        match bytes {
-            ..=SMALL_BYTES => Ok(()),
-            _ if bytes > MAX_PAYLOAD_BYTES => Err(Refusal::TooLarge),
-            _ => self.memory.cover(&mut self.share, bytes).await,
-        }
+        if bytes <= SMALL_BYTES { Ok(()) } else { self.memory.cover(&mut self.share, bytes).await }
     }
 
     pub async fn finish(mut self, bytes: usize) -> Result<Share, Refusal> {

@@ -1,11 +1,13 @@
-//! The one path from any interface into the spool: limits, dimensions, repeats, compression.
+//! The one path from any interface into the spool: limits, dimensions, repeats, rules.
 
 mod batch;
 mod dimensions;
 mod framing;
 mod memory;
+mod pipeline;
 mod refusal;
 mod repeats;
+mod sources;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -15,17 +17,23 @@ use metricsd_schemas::id::EventId;
 use metricsd_schemas::record::{Envelope, Format};
 use metricsd_schemas::{names, time};
 
-use self::batch::Run;
 pub use self::batch::{Batch, Payloads};
+use self::batch::{Described, Run};
 pub use self::dimensions::AgentDimensions;
 pub use self::memory::{Arrival, Memory, Share};
+use self::pipeline::Ruled;
+pub use self::pipeline::{Preset, Rule};
 pub use self::refusal::Refusal;
 pub use self::repeats::Repeats;
 use self::repeats::{Identity, Verdict};
+pub use self::sources::configured_dimensions;
 use crate::metrics::METRICS;
+use crate::settings::AgentSettings;
 use crate::ship::TopicLimit;
 use crate::spool::{Queue, SpoolError};
 
+/// For a caller that names none.
+pub const DEFAULT_TYPE: &str = "events";
 const MSGPACK_TYPES: [&str; 3] = ["application/msgpack", "application/x-msgpack", "application/vnd.msgpack"];
 
 pub type Pairs<'a> = Vec<(Cow<'a, str>, Cow<'a, str>)>;
@@ -61,24 +69,40 @@ pub struct Accepted {
     pub dropped: u32,
 }
 
+/// The way to one topic.
+pub struct Route {
+    pub topic: String,
+    pub queue: Arc<Queue>,
+    pub limit: Arc<TopicLimit>,
+}
+
 pub struct Intake {
     pub memory: Memory,
     dimensions: Arc<AgentDimensions>,
-    queue: Arc<Queue>,
-    limit: Arc<TopicLimit>,
+    rules: Vec<Arc<Rule>>,
+    routes: Vec<Route>,
     repeats: Arc<Repeats>,
     body_timeout: Duration,
 }
 
 impl Intake {
+    /// `routes` start with the default, and have every topic that a rule names.
     pub fn new(
+        settings: &AgentSettings,
         dimensions: Arc<AgentDimensions>,
-        queue: Arc<Queue>,
-        limit: Arc<TopicLimit>,
+        routes: Vec<Route>,
         repeats: Arc<Repeats>,
-        body_timeout: Duration,
     ) -> Self {
-        Self { memory: Memory::default(), dimensions, queue, limit, repeats, body_timeout }
+        let preset = settings.preset.into_iter().flat_map(Preset::rules);
+        let rules = preset.chain(settings.pipeline.iter().cloned()).map(Arc::new).collect();
+        Self {
+            memory: Memory::default(),
+            dimensions,
+            rules,
+            routes,
+            repeats,
+            body_timeout: settings.body_timeout,
+        }
     }
 
     pub fn arrival(&self) -> Arrival<'_> {
@@ -108,10 +132,17 @@ impl Intake {
         }
         let callers = said.dimensions.iter().map(|(name, value)| (&**name, &**value));
         let dimensions = self.dimensions.iter().chain(callers).collect();
-        let mut envelope = Vec::with_capacity(256);
-        Envelope { event_type: &said.event_type, event_time, dimensions, format: said.format() }
-            .encode(&mut envelope);
-        batch.runs.push(Run { envelope, payloads });
+        let envelope =
+            Envelope { event_type: &said.event_type, event_time, dimensions, format: said.format() };
+        let described = Ruled::new(&self.rules, &envelope, said.media_type()).map_or_else(
+            || {
+                let mut encoded = Vec::with_capacity(256);
+                envelope.encode(&mut encoded);
+                Described::Encoded(encoded)
+            },
+            Described::Ruled,
+        );
+        batch.runs.push(Run { described, payloads });
         Ok(())
     }
 
@@ -145,14 +176,18 @@ impl Intake {
     }
 
     async fn write(&self, batch: Batch, mut share: Share) -> Result<Accepted, Refusal> {
-        let (queue, limit) = (&self.queue, &self.limit);
+        let (topic, dropped) = batch.survey(&self.routes[0].topic)?;
+        let ruled_route = self.routes[1..].iter().find(|route| route.topic == topic);
+        let Route { queue, limit, .. } = ruled_route.unwrap_or(&self.routes[0]);
+        let receipt = batch.identity().map(|identity| identity.receipt(dropped)).unwrap_or_default();
         let record_bytes = limit.record_bytes();
         let framed = if framing::is_quick(&batch, record_bytes) {
-            framing::frame(batch, record_bytes)
+            framing::frame(batch, &receipt, record_bytes)
         } else {
-            Box::pin(self.memory.off_thread(&mut share, move || framing::frame(batch, record_bytes))).await?
+            let job = move || framing::frame(batch, &receipt, record_bytes);
+            Box::pin(self.memory.off_thread(&mut share, job)).await?
         };
-        let (frame, dropped) = framed.inspect_err(|_| limit.doubt())?;
+        let frame = framed.inspect_err(|_| limit.doubt())?;
         let (events, first_id) = match frame {
             Some(frame) => (frame.events(), Some(queue.append(frame, share).await?)),
             None => (0, None),

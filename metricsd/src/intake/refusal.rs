@@ -18,6 +18,8 @@ pub enum Refusal {
          max.message.bytes leaves room for {room}"
     )]
     OverTopicLimit { compressed: usize, room: usize },
+    #[error("a valid token (the method `authenticate`) or client certificate is needed")]
+    Unauthenticated,
     #[error("the idempotency key was already used for a request with another body, type or dimensions")]
     KeyReused,
     #[error("the agent remembers its limit of {0} requests for recognising repeats (--repeat-limit)")]
@@ -38,6 +40,7 @@ impl Refusal {
         match self {
             Self::Invalid(_) | Self::Type(_) => 400,
             Self::TooLarge | Self::OverTopicLimit { .. } | Self::Spool(SpoolError::NeverFits(_)) => 413,
+            Self::Unauthenticated => 401,
             Self::TooSlow => 408,
             Self::KeyReused => 409,
             Self::UnknownEncoding(_) => 415,

@@ -5,7 +5,6 @@ mod buffers;
 mod decode;
 pub mod feed;
 mod flush;
-pub mod json;
 pub mod kafka;
 mod metrics;
 pub mod msgpack;
@@ -14,6 +13,8 @@ pub mod shred;
 mod streams;
 mod upkeep;
 mod worker;
+
+pub use metricsd_schemas::json;
 
 pub use decode::Routing;
 pub use worker::{Worker, WorkerSettings};

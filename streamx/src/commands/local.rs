@@ -31,7 +31,7 @@ pub struct Local {
     #[arg(long, value_name = "DIR")]
     spool: Option<PathBuf>,
     /// Post a generated sample, and show the tables that it becomes
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["token", "token_file", "listen_cert"])]
     demo: bool,
     #[command(flatten)]
     agent: AgentSettings,

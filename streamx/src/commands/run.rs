@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use metricsd_config::kafka::{KafkaSettings, topic_name};
-use metricsd_config::listener::{Listener, RouterService};
+use metricsd_config::listener::{Listener, ListenerSettings, RouterService};
 use metricsd_config::logs::LogSettings;
 use metricsd_config::settings::duration;
 use metricsd_config::{metrics, process};
@@ -39,6 +39,8 @@ pub struct Run {
     #[arg(long, value_name = "ADDR")]
     admin_listen: Option<String>,
     #[command(flatten)]
+    listeners: ListenerSettings,
+    #[command(flatten)]
     kafka: KafkaSettings,
     #[command(flatten)]
     sink: SinkSettings,
@@ -55,16 +57,19 @@ impl Run {
     pub async fn execute(self) -> Result<ExitCode> {
         self.logs.install();
         self.kafka.client_config(&[])?;
-        let admin =
-            match Listener::bind(self.admin_listen.as_deref().unwrap_or(DEFAULT_ADMIN), "--admin-listen")
-                .await
-            {
-                // A second worker on one machine needs no settings of its own.
-                Err(_) if self.admin_listen.is_none() => {
-                    Listener::bind("127.0.0.1:0", "--admin-listen").await?
-                }
-                bound => bound?,
-            };
+        let admin = match Listener::bind(
+            self.admin_listen.as_deref().unwrap_or(DEFAULT_ADMIN),
+            "--admin-listen",
+            &self.listeners,
+        )
+        .await
+        {
+            // A second worker on one machine needs no settings of its own.
+            Err(_) if self.admin_listen.is_none() => {
+                Listener::bind("127.0.0.1:0", "--admin-listen", &self.listeners).await?
+            }
+            bound => bound?,
+        };
         let sink = Sink::open(&self.lake, self.sink).await?;
         let stop = process::stop_signal()?;
         let reader = KafkaReader::new(&self.kafka, &self.topics, &sink.lake)?;
@@ -72,7 +77,7 @@ impl Run {
 
         let outages = [reader.outage.clone(), sink.store_outage.clone()];
         let probe = move || outages.iter().find_map(|outage| outage.cause()).map_or(Ok(()), Err);
-        tracing::info!("serving metrics on http://{}", admin.address);
+        tracing::info!("serving metrics on {}", admin.url());
         tokio::spawn(admin.serve(RouterService::new(metrics::routes(probe)), stop.clone()));
 
         let ((reader_end, feed), runtime) = (feed::connect(), Handle::current());

@@ -1,0 +1,138 @@
+//! Listeners that let in only who they should, and finish their requests before they stop.
+
+mod connections;
+mod credentials;
+mod http;
+mod settings;
+mod tls;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+pub use hyper_util::service::TowerToHyperService as RouterService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream, lookup_host};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use self::connections::{Activity, Connections};
+use self::credentials::Credentials;
+pub use self::http::{discard_body, error_reply, json_reply};
+pub use self::settings::ListenerSettings;
+use crate::logs::Outage;
+
+/// Longer than Trino's own minute, so that the client is the one to close an idle connection.
+pub const IDLE_LIMIT: Duration = Duration::from_secs(75);
+const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
+const STOP_GRACE: Duration = Duration::from_secs(5);
+
+pub struct Listener {
+    socket: TcpListener,
+    pub address: SocketAddr,
+    /// The host as the user wrote it, if requests for other names are refused.
+    only_host: Option<String>,
+    credentials: Arc<Credentials>,
+    tls: Option<TlsAcceptor>,
+    max_connections: usize,
+}
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// The other end of a connection.
+#[derive(Clone)]
+pub struct Peer {
+    credentials: Arc<Credentials>,
+    has_certificate: bool,
+    activity: Arc<Activity>,
+}
+
+impl Peer {
+    /// Whether it may make a request, given the token that it shows, if any.
+    pub fn is_allowed(&self, token: Option<&[u8]>) -> bool {
+        !self.credentials.are_required() || self.has_certificate || token.is_some_and(|t| self.is_token(t))
+    }
+
+    pub fn is_token(&self, text: &[u8]) -> bool {
+        self.credentials.is_token(text)
+    }
+
+    /// Call it for each request that is let in: the connection quiet for longest makes way for a new one.
+    pub fn note_request(&self) {
+        self.activity.note();
+    }
+}
+
+impl Listener {
+    /// `flag` is the setting that gave the address.
+    pub async fn bind(address: &str, flag: &str, settings: &ListenerSettings) -> Result<Self> {
+        let (credentials, tls) = (Arc::new(Credentials::load(settings)?), tls::acceptor(settings)?);
+        let failure = || format!("cannot listen on {address} ({flag})");
+        let resolved = Vec::from_iter(lookup_host(address).await.with_context(failure)?);
+        let is_loopback = resolved.iter().all(|address| address.ip().to_canonical().is_loopback());
+        let trusts_loopback = !credentials.are_required() && !settings.allow_unauthenticated;
+        ensure!(
+            is_loopback || !trusts_loopback,
+            "{flag} {address} is open to other machines, so it needs a token (--token-file) or client \
+             certificates (--listen-client-ca); to let anyone in, give --allow-unauthenticated"
+        );
+        if !is_loopback && tls.is_none() && credentials.are_required() {
+            tracing::warn!("without --listen-cert, the token for {address} crosses the network in clear");
+        }
+        let socket = TcpListener::bind(&resolved[..]).await.with_context(failure)?;
+        let only_host = trusts_loopback.then(|| http::without_port(address).to_owned());
+        let max_connections = connections::within_descriptor_limit(settings.max_connections.get());
+        Ok(Self { address: socket.local_addr()?, socket, only_host, credentials, tls, max_connections })
+    }
+
+    pub fn url(&self) -> String {
+        format!("http{}://{}", if self.tls.is_some() { "s" } else { "" }, self.address)
+    }
+
+    /// Runs `converse` for each connection until `stop`, then gives them a moment to end.
+    pub async fn serve_connections<F: Future<Output = ()> + Send>(
+        self,
+        converse: impl Fn(Box<dyn Stream>, Peer) -> F + Clone + Send + 'static,
+        stop: CancellationToken,
+    ) {
+        let mut connections = Connections::new(self.max_connections);
+        let outage = Outage::new(format!("accepting connections on {}", self.address));
+        let accepting = async {
+            loop {
+                let socket = match self.socket.accept().await {
+                    Ok((socket, _)) => socket,
+                    Err(error) => {
+                        outage.failed(error);
+                        tokio::time::sleep(Duration::from_millis(100)).await;
+                        continue;
+                    }
+                };
+                outage.succeeded();
+                let (converse, tls, credentials) =
+                    (converse.clone(), self.tls.clone(), self.credentials.clone());
+                let task = |activity| async move {
+                    if let Some((stream, has_certificate)) = open(socket, tls).await {
+                        converse(stream, Peer { credentials, has_certificate, activity }).await;
+                    }
+                };
+                connections.spawn(task).await;
+            }
+        };
+        stop.run_until_cancelled(accepting).await;
+        drop(self.socket);
+        let _ = tokio::time::timeout(STOP_GRACE, connections.join()).await;
+    }
+}
+
+/// Also says whether the client showed a valid certificate.
+async fn open(socket: TcpStream, tls: Option<TlsAcceptor>) -> Option<(Box<dyn Stream>, bool)> {
+    let _ = socket.set_nodelay(true);
+    let Some(tls) = tls else { return Some((Box::new(socket), false)) };
+    let handshake = tokio::time::timeout(HANDSHAKE_LIMIT, Box::pin(tls.accept(socket))).await.ok()?;
+    let stream = handshake.inspect_err(|error| tracing::debug!("a TLS handshake failed: {error}")).ok()?;
+    let has_certificate = stream.get_ref().1.peer_certificates().is_some();
+    Some((Box::new(stream), has_certificate))
+}

@@ -1,0 +1,55 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{RootCertStore, ServerConfig};
+
+use super::ListenerSettings;
+
+pub(super) fn acceptor(settings: &ListenerSettings) -> Result<Option<TlsAcceptor>> {
+    let Some(chain_file) = &settings.listen_cert else { return Ok(None) };
+    let chain: Vec<CertificateDer<'_>> = read(chain_file, "a certificate (--listen-cert)")?;
+    let key_file = settings.listen_key.as_ref().unwrap_or(chain_file);
+    let key: PrivateKeyDer<'_> = read(key_file, "an unencrypted private key (--listen-key)")?.remove(0);
+
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but is what the S3 client builds too"
+    )]
+    let provider = Arc::new(ring::default_provider());
+    let mut verifier = WebPkiClientVerifier::no_client_auth();
+    if let Some(path) = &settings.listen_client_ca {
+        let mut roots = RootCertStore::empty();
+        for authority in read(path, "a certificate (--listen-client-ca)")? {
+            roots.add(authority).context("bad --listen-client-ca")?;
+        }
+        // A caller without a certificate may still have a token, or be a health probe.
+        let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+        verifier = builder.allow_unauthenticated().build()?;
+    }
+    let config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(chain, key)
+        .context("cannot serve TLS with --listen-cert and --listen-key")?;
+    Ok(Some(Arc::new(config).into()))
+}
+
+/// At least one item.
+fn read<T: PemObject>(path: &Path, what: &str) -> Result<Vec<T>> {
+    let parse = || {
+        let text = std::fs::read_to_string(path)?;
+        let items: Result<Vec<T>, _> =
+            T::pem_slice_iter(text.trim_start_matches('\u{feff}').as_bytes()).collect();
+        // The parser's own message may quote a line of the key.
+        let items = items.ok().context("it is not valid PEM")?;
+        ensure!(!items.is_empty(), "it holds none in PEM form");
+        Ok(items)
+    };
+    parse().with_context(|| format!("cannot read {what} from {}", path.display()))
+}
