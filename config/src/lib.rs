@@ -5,4 +5,5 @@ pub mod listener;
 pub mod logs;
 pub mod metrics;
 pub mod process;
+pub mod report;
 pub mod settings;

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -212,6 +213,12 @@ fn as_flags(arg: &Arg, layer: &Layer) -> Result<Vec<OsString>> {
         "false" | "0" | "no" | "off" => Ok(Vec::new()),
         _ => bail!("{} must be true or false", layer.origin),
     }
+}
+
+/// A password or token from a file, without what an editor adds around it.
+pub fn read_secret(path: &Path) -> Result<String> {
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').trim_matches(['\r', '\n']).to_owned())
 }
 
 /// Value parser for `KEY=VALUE`.

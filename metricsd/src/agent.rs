@@ -81,7 +81,7 @@ impl Agent {
 
     /// Accepts events until `stop`, then seals the streams. The spool stays locked while the result lives.
     pub async fn serve(self, stop: CancellationToken) -> Spool {
-        let others = status::routes(self.outlets, self.queues[0].clone());
+        let others = status::routes(self.outlets, self.queues.clone());
         tracing::info!("accepting events on {}", self.listener.url());
         let over_http = self.listener.serve(Api::new(self.intake.clone(), others), stop.clone());
         let over_thrift = async {

@@ -11,6 +11,10 @@ use metricsd_config::{process, settings};
 #[command(name = "metricsd", version)]
 enum Command {
     Run(commands::run::Run),
+    Send(commands::send::Send),
+    Status(commands::status::ShowStatus),
+    Drain(commands::drain::Drain),
+    Spool(commands::spool::ListSpool),
 }
 
 fn main() -> ExitCode {
@@ -21,6 +25,10 @@ fn main() -> ExitCode {
         runtime.block_on(async {
             match command {
                 Command::Run(run) => run.execute().await,
+                Command::Send(send) => send.execute().await,
+                Command::Status(status) => status.execute().await,
+                Command::Drain(drain) => drain.execute().await,
+                Command::Spool(spool) => spool.execute(),
             }
         })
     })

@@ -7,11 +7,13 @@ use metricsd_config::settings::{PAIRS, duration, pair, size};
 
 use crate::intake::{Preset, Rule};
 
+pub const DEFAULT_LISTEN: &str = "127.0.0.1:7400";
+
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Agent")]
 pub struct AgentSettings {
     /// Where to accept events over HTTP
-    #[arg(long, default_value = "127.0.0.1:7400", value_name = "ADDR")]
+    #[arg(long, default_value = DEFAULT_LISTEN, value_name = "ADDR")]
     pub listen: String,
     /// Where to accept events over Thrift, if at all
     #[arg(long, value_name = "ADDR")]

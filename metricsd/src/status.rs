@@ -3,19 +3,83 @@
 use std::sync::Arc;
 
 use axum::Router;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
 use metricsd_config::metrics;
+use metricsd_schemas::time;
+use serde::{Deserialize, Serialize};
 
 use crate::agent::Outlet;
 use crate::metrics::METRICS;
-use crate::spool::Queue;
+use crate::spool::{Cursor, Queue};
+
+pub const STATUS_PATH: &str = "/status";
+const LISTED_PARKED_IDS: usize = 100;
+
+/// The reply to `GET /status`. Counts are since the agent's start.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub accepted_events: u64,
+    pub damaged_bytes: u64,
+    /// Why the spool takes no events, while it does not.
+    pub refusing: Option<String>,
+    pub topics: Vec<TopicStatus>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct TopicStatus {
+    pub topic: String,
+    pub unshipped_bytes: u64,
+    pub oldest_age_seconds: Option<u64>,
+    pub parked_events: usize,
+    /// The first few.
+    pub parked_ids: Vec<String>,
+    /// Why shipping is failing, while it is.
+    pub failure: Option<String>,
+    pub shipped_to: Cursor,
+    pub spooled_to: Cursor,
+}
+
+impl TopicStatus {
+    fn of(Outlet { lane, outage, .. }: &Outlet) -> Self {
+        // An event is parked before the cursor passes it, so in this order none is overlooked.
+        let (shipped_to, unshipped_bytes, parked) = (lane.cursor(), lane.unshipped_bytes(), lane.parked());
+        let oldest = METRICS.oldest.with_label_values(&[&lane.topic]).get();
+        let age = (time::now() / 1000 - oldest).max(0) as u64;
+        Self {
+            topic: lane.topic.clone(),
+            unshipped_bytes,
+            oldest_age_seconds: (oldest > 0 && unshipped_bytes > 0).then_some(age),
+            parked_events: parked.len(),
+            parked_ids: parked.keys().take(LISTED_PARKED_IDS).map(ToString::to_string).collect(),
+            failure: outage.cause(),
+            shipped_to,
+            spooled_to: lane.end(),
+        }
+    }
+}
 
 /// The agent is ready while its spool takes events, whether or not Kafka does.
-pub(crate) fn routes(outlets: Vec<Outlet>, queue: Arc<Queue>) -> Router {
-    metrics::routes(move || {
-        for Outlet { lane, .. } in &outlets {
-            METRICS.spool_bytes.with_label_values(&[&lane.topic]).set(lane.unshipped_bytes() as i64);
-            METRICS.parked.with_label_values(&[&lane.topic]).set(lane.parked().len() as i64);
+pub(crate) fn routes(outlets: Vec<Outlet>, queues: Vec<Arc<Queue>>) -> Router {
+    let status = move || Status {
+        version: env!("CARGO_PKG_VERSION").into(),
+        accepted_events: METRICS.accepted.get(),
+        damaged_bytes: METRICS.damaged_bytes.get(),
+        refusing: queues.iter().find_map(|queue| queue.trouble()),
+        topics: outlets.iter().map(TopicStatus::of).collect(),
+    };
+    let for_metrics = status.clone();
+    let probe = move || {
+        let Status { topics, refusing, .. } = for_metrics();
+        for TopicStatus { topic, unshipped_bytes, parked_events, .. } in topics {
+            METRICS.spool_bytes.with_label_values(&[&topic]).set(unshipped_bytes as i64);
+            METRICS.parked.with_label_values(&[&topic]).set(parked_events as i64);
         }
-        queue.trouble().map_or(Ok(()), Err)
-    })
+        refusing.map_or(Ok(()), Err)
+    };
+    let json = async move || {
+        ([(CONTENT_TYPE, "application/json")], serde_json::to_string(&status()).expect("plain data") + "\n")
+    };
+    metrics::routes(probe).route(STATUS_PATH, get(json))
 }

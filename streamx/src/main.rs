@@ -1,12 +1,11 @@
 mod commands;
 mod local;
-mod report;
 mod settings;
 mod sink;
 
 use std::process::ExitCode;
 
-use metricsd_config::process;
+use metricsd_config::{process, report};
 
 /// Writes events as hourly Parquet tables in a Hive layout, exactly once.
 ///

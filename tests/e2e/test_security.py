@@ -4,7 +4,6 @@ import http.client
 import resource
 import socket
 import ssl
-import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -13,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import Agent, Pipeline, Program, metricsd, streamx
+from harness.certificates import Authority
 from harness.thrift_client import ThriftApi
 from servicelib import free_port
 
@@ -125,30 +125,6 @@ def test_a_web_page_cannot_post_or_read(standalone: Pipeline) -> None:
     waived = standalone.agent("--allow-unauthenticated")
     assert waived.post("task", {}, rebound).status == 200
     assert waived.post("task", {}, rebound | {"Origin": "http://page.example:7400"}).status == 403
-
-
-class Authority:
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir()
-        self.folder = folder
-        self.certificate, self._key = self._create("authority", "-addext", "keyUsage=keyCertSign")
-
-    def _create(self, name: str, *options: str | Path) -> tuple[Path, Path]:
-        certificate, key = self.folder / f"{name}.pem", self.folder / f"{name}.key"
-        new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", str(key)]
-        command = ["openssl", "req", "-x509", *new_key, "-subj", f"/CN={name}", "-out", str(certificate)]
-        subprocess.run([*command, *options], check=True, capture_output=True)
-        return certificate, key
-
-    def issue(self, name: str) -> tuple[Path, Path]:
-        extensions = ["-addext", "basicConstraints=CA:FALSE", "-addext", "subjectAltName=IP:127.0.0.1"]
-        return self._create(name, "-CA", self.certificate, "-CAkey", self._key, *extensions)
-
-    def client(self, identity: tuple[Path, Path] | None = None) -> ssl.SSLContext:
-        context = ssl.create_default_context(cafile=self.certificate)
-        if identity:
-            context.load_cert_chain(*identity)
-        return context
 
 
 class TlsAgent(Agent):

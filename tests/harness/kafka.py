@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import cached_property
 from typing import Self
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -87,19 +87,25 @@ class Topic:
             return sum(max(0, partition.offset) for partition in consumer.committed(partitions, 30))
 
     def values(self) -> list[bytes]:
+        return [message.value() or b"" for message in self._messages()]
+
+    def record_keys(self) -> list[bytes]:
+        return [message.key() or b"" for message in self._messages()]
+
+    def _messages(self) -> list[Message]:
         """Every record that it holds now."""
         consumer = Consumer(
             self.client | {"group.id": "unused", "enable.auto.commit": False, "enable.partition.eof": True}
         )
         unread = set(range(self.partitions))
         consumer.assign([TopicPartition(self.name, partition, OFFSET_BEGINNING) for partition in unread])
-        values = []
+        messages = []
         while unread:
             message = consumer.poll(60)
             assert message is not None
             if message.error():
                 unread -= {message.partition()}
             else:
-                values.append(message.value() or b"")
+                messages.append(message)
         consumer.close()
-        return values
+        return messages

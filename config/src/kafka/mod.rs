@@ -1,15 +1,25 @@
 //! Kafka clients as both programs configure them.
 
 mod describe;
+#[cfg(feature = "msk-iam")]
+mod msk;
+mod reporter;
+mod security;
+mod token;
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
+use rdkafka::ClientConfig;
+use rdkafka::client::{Client, DefaultClientContext};
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::{ClientConfig, ClientContext};
+use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaType;
 
 pub use self::describe::{TopicDescription, describe_topic};
+pub use self::reporter::Reporter;
+use self::security::Security;
+use self::token::Tokens;
 use crate::logs::Outage;
 use crate::settings::{PAIRS, pair};
 
@@ -37,9 +47,11 @@ pub struct KafkaSettings {
     /// Brokers to start from, separated by commas
     #[arg(long, required = true, value_name = "HOST:PORT", value_delimiter = ',')]
     brokers: Vec<String>,
-    /// A librdkafka property, such as security.protocol=SASL_SSL; repeatable
+    /// A librdkafka property, such as client.rack=eu-west-1a; repeatable
     #[arg(long = "kafka", value_name = PAIRS, value_parser = pair)]
     properties: Vec<(String, String)>,
+    #[command(flatten)]
+    security: Security,
 }
 
 impl KafkaSettings {
@@ -47,10 +59,15 @@ impl KafkaSettings {
         self.brokers.iter().map(|broker| broker.trim()).collect::<Vec<_>>().join(",")
     }
 
-    /// The program's own properties, with the user's over them.
+    /// The context for clients made from these settings.
+    pub fn reporter(&self, outage: Arc<Outage>) -> Result<Reporter> {
+        Ok(Reporter::new(outage, self.security.token_source(&self.brokers())?.map(Tokens::new)))
+    }
+
+    /// The program's own properties, with the user's over them. Checks them, but does not contact Kafka.
     pub fn client_config(&self, own: &[(&str, &str)]) -> Result<ClientConfig> {
         let mut config = ClientConfig::new();
-        config.set("bootstrap.servers", self.brokers()).set_log_level(RDKafkaLogLevel::Error);
+        config.set_log_level(RDKafkaLogLevel::Error);
         let shared = [
             ("socket.keepalive.enable", "true"),
             ("socket.nagle.disable", "true"),
@@ -60,6 +77,10 @@ impl KafkaSettings {
         for (key, value) in shared.iter().chain(own) {
             config.set(*key, *value);
         }
+        self.security.token_source(&self.brokers())?;
+        for (key, value) in self.security.properties()? {
+            config.set(key, value);
+        }
         for (key, value) in &self.properties {
             let key = key.to_lowercase();
             if FIXED_PROPERTIES.contains(&key.trim_start_matches("topic.")) {
@@ -67,11 +88,15 @@ impl KafkaSettings {
             }
             config.set(key, value);
         }
-        config.create_native_config().map_err(|error| match error {
+        let native = config.create_native_config().map_err(|error| match error {
             // The error's own text holds the value, which may be a password.
             KafkaError::ClientConfig(_, cause, key, _) => anyhow!("bad Kafka property {key}: {cause}"),
             other => other.into(),
         })?;
+        // Only making a client finds a bad certificate, or properties that contradict each other.
+        Client::new(&config, native, RDKafkaType::RD_KAFKA_PRODUCER, DefaultClientContext)
+            .context("bad Kafka settings")?;
+        config.set("bootstrap.servers", self.brokers());
         Ok(config)
     }
 }
@@ -86,22 +111,3 @@ pub fn topic_name(text: &str) -> Result<String, &'static str> {
         Err("a topic's name is 1 to 249 letters, digits, '.', '_' and '-'")
     }
 }
-
-/// Sends a client's errors to an [`Outage`], which keeps them from flooding the log.
-#[derive(Clone)]
-pub struct Reporter(pub Arc<Outage>);
-
-impl ClientContext for Reporter {
-    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        tracing::debug!("librdkafka {facility}: {message}");
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        // This one follows the errors that name the cause, and would hide them.
-        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            self.0.failed(reason);
-        }
-    }
-}
-
-impl rdkafka::consumer::ConsumerContext for Reporter {}

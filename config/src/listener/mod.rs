@@ -21,6 +21,7 @@ use self::connections::{Activity, Connections};
 use self::credentials::Credentials;
 pub use self::http::{discard_body, error_reply, json_reply};
 pub use self::settings::ListenerSettings;
+pub use self::tls::read_pem;
 use crate::logs::Outage;
 
 /// Longer than Trino's own minute, so that the client is the one to close an idle connection.

@@ -13,9 +13,9 @@ use super::ListenerSettings;
 
 pub(super) fn acceptor(settings: &ListenerSettings) -> Result<Option<TlsAcceptor>> {
     let Some(chain_file) = &settings.listen_cert else { return Ok(None) };
-    let chain: Vec<CertificateDer<'_>> = read(chain_file, "a certificate (--listen-cert)")?;
+    let chain: Vec<CertificateDer<'_>> = read_pem(chain_file, "a certificate (--listen-cert)")?;
     let key_file = settings.listen_key.as_ref().unwrap_or(chain_file);
-    let key: PrivateKeyDer<'_> = read(key_file, "an unencrypted private key (--listen-key)")?.remove(0);
+    let key: PrivateKeyDer<'_> = read_pem(key_file, "an unencrypted private key (--listen-key)")?.remove(0);
 
     #[allow(
         deprecated,
@@ -25,7 +25,7 @@ pub(super) fn acceptor(settings: &ListenerSettings) -> Result<Option<TlsAcceptor
     let mut verifier = WebPkiClientVerifier::no_client_auth();
     if let Some(path) = &settings.listen_client_ca {
         let mut roots = RootCertStore::empty();
-        for authority in read(path, "a certificate (--listen-client-ca)")? {
+        for authority in read_pem(path, "a certificate (--listen-client-ca)")? {
             roots.add(authority).context("bad --listen-client-ca")?;
         }
         // A caller without a certificate may still have a token, or be a health probe.
@@ -41,7 +41,7 @@ pub(super) fn acceptor(settings: &ListenerSettings) -> Result<Option<TlsAcceptor
 }
 
 /// At least one item.
-fn read<T: PemObject>(path: &Path, what: &str) -> Result<Vec<T>> {
+pub fn read_pem<T: PemObject>(path: &Path, what: &str) -> Result<Vec<T>> {
     let parse = || {
         let text = std::fs::read_to_string(path)?;
         let items: Result<Vec<T>, _> =

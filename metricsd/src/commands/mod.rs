@@ -1,1 +1,6 @@
+mod client;
+pub mod drain;
 pub mod run;
+pub mod send;
+pub mod spool;
+pub mod status;

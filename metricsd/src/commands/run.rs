@@ -1,8 +1,7 @@
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use metricsd::agent::{Agent, Outlet};
 use metricsd::settings::AgentSettings;
 use metricsd::ship::{KafkaTransport, Shipper};
@@ -10,6 +9,8 @@ use metricsd_config::kafka::{KafkaSettings, topic_name};
 use metricsd_config::logs::LogSettings;
 use metricsd_config::process;
 use metricsd_schemas::DEFAULT_TOPIC;
+
+use super::spool::SpoolFolder;
 
 /// How long a stopping agent waits for Kafka. What is left is shipped after the next start.
 const STOP_GRACE: Duration = Duration::from_secs(5);
@@ -21,9 +22,8 @@ pub struct Run {
     /// The topic to ship to; created if missing and allowed
     #[arg(long, default_value = DEFAULT_TOPIC, value_parser = topic_name)]
     topic: String,
-    /// Where events wait for Kafka [default: metricsd in $XDG_STATE_HOME or ~/.local/state]
-    #[arg(long, value_name = "DIR")]
-    spool: Option<PathBuf>,
+    #[command(flatten)]
+    spool: SpoolFolder,
     #[command(flatten)]
     agent: AgentSettings,
     #[command(flatten)]
@@ -37,7 +37,7 @@ impl Run {
         self.logs.install();
         let stop = process::stop_signal()?;
         self.kafka.client_config(&[])?;
-        let spool = self.spool.or_else(default_spool).context("there is no home folder; give --spool")?;
+        let spool = self.spool.path()?;
         let agent = Agent::start(&self.agent, &spool, &self.topic).await?;
         tracing::info!("spooling in {}", spool.display());
         let outlets = agent.outlets.clone();
@@ -60,10 +60,4 @@ impl Run {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-/// Not relative to the working folder: a restart from elsewhere must find the same events.
-fn default_spool() -> Option<PathBuf> {
-    let state = std::env::var_os("XDG_STATE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    Some(state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("metricsd"))
 }

@@ -1,18 +1,18 @@
 //! The idempotent producer, and the set-up of its topic.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use metricsd_config::kafka::{KafkaSettings, Reporter, describe_topic};
 use metricsd_schemas::MAX_PAYLOAD_BYTES;
 use metricsd_schemas::id::EventId;
 use parking_lot::Mutex;
+use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
-use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
-use rdkafka::{ClientConfig, ClientContext};
 
 use super::{Fate, TopicLimit, Transport};
 use crate::agent::Outlet;
@@ -27,10 +27,14 @@ const NEW_TOPIC_PARTITIONS: i32 = 12;
 const RUN_BITS: u32 = 18;
 const ASK_TIMEOUT: Duration = Duration::from_secs(3);
 const RELEARN_EVERY: Duration = Duration::from_secs(300);
-const RETRY_PARKED_EVERY: Duration = Duration::from_secs(600);
+const RETRY_PARKED_EVERY: Duration = Duration::from_secs(120);
+/// Facts this fresh are not asked for again because of a refusal.
+const FRESH_FOR: Duration = Duration::from_secs(1);
+const SILENCE_IS_FAILURE_AFTER: Duration = Duration::from_secs(10);
 
 pub struct KafkaTransport {
     config: ClientConfig,
+    brokers: String,
     topic: String,
     limit: Arc<TopicLimit>,
     reporter: Reporter,
@@ -50,7 +54,8 @@ struct TopicFacts {
     partitions: i32,
     /// `None` if the agent may not read the topic's settings.
     batch_limit: Option<usize>,
-    compacted: bool,
+    /// A compacted topic needs a key, and so may one whose settings are hidden.
+    keyed: bool,
 }
 
 impl KafkaTransport {
@@ -66,12 +71,14 @@ impl KafkaTransport {
             ("message.timeout.ms", "60000"),
             ("topic.metadata.propagation.max.ms", "3000"),
         ])?;
-        let (topic, reporter) = (lane.topic.clone(), Reporter(outage.clone()));
-        Ok(Self { config, topic, limit: limit.clone(), reporter, connection: None, tried_parked: None })
+        let (brokers, topic, limit) = (settings.brokers(), lane.topic.clone(), limit.clone());
+        let reporter = settings.reporter(outage.clone())?;
+        Ok(Self { config, brokers, topic, limit, reporter, connection: None, tried_parked: None })
     }
 
     fn producer(&self, config: &ClientConfig) -> Result<BaseProducer<Fates>> {
-        Ok(config.create_with_context(Fates { reporter: self.reporter.clone(), fates: Mutex::default() })?)
+        Ok(config
+            .create_with_context(Fates { reporter: self.reporter.clone(), reports: Mutex::default() })?)
     }
 
     /// Learns the topic's facts again, and replaces the producer if they changed.
@@ -85,6 +92,8 @@ impl KafkaTransport {
                 let batch_bytes = facts.batch_limit.unwrap_or(BATCH_BYTES).clamp(1, BATCH_BYTES);
                 let mut config = self.config.clone();
                 config.set("batch.size", self.config.get("batch.size").unwrap_or(&batch_bytes.to_string()));
+                // A deleted topic must come back with the settings of `learn_topic`, not the broker's.
+                config.set("allow.auto.create.topics", "false");
                 self.producer(&config)?
             }
         };
@@ -95,14 +104,15 @@ impl KafkaTransport {
     /// Creates the topic if it is missing and the agent is allowed to.
     fn learn_topic(&self) -> Result<TopicFacts> {
         let probe = self.producer(&self.config)?;
+        self.reporter.authorize(probe.client())?;
         let described = describe_topic(probe.client(), &self.topic, ASK_TIMEOUT);
         if described.is_err() {
             // The client's own errors name the cause, such as a wrong password; a timeout does not.
             probe.poll(Duration::from_millis(10));
         }
-        let brokers = self.config.get("bootstrap.servers").unwrap_or_default();
-        let described = described.with_context(|| format!("cannot reach Kafka at {brokers}"))?;
+        let described = described?;
         let admin: AdminClient<_> = self.config.create_with_context(self.reporter.clone())?;
+        self.reporter.authorize(admin.inner())?;
         let options =
             AdminOptions::new().request_timeout(Some(ASK_TIMEOUT * 3)).operation_timeout(Some(ASK_TIMEOUT));
         let runtime = tokio::runtime::Builder::new_current_thread().build()?;
@@ -136,14 +146,23 @@ impl KafkaTransport {
         Ok(TopicFacts {
             partitions,
             batch_limit: setting("max.message.bytes").and_then(|limit| limit.parse().ok()),
-            compacted: setting("cleanup.policy").is_some_and(|policy| policy.contains("compact")),
+            keyed: setting("cleanup.policy").is_none_or(|policy| policy.contains("compact")),
         })
     }
 
-    fn reconnect(&mut self) {
-        if let Err(error) = self.connect() {
-            self.reporter.0.failed(format!("{error:#}"));
-        }
+    fn reconnect(&mut self) -> bool {
+        self.connect().inspect_err(|error| self.failed(error)).is_ok()
+    }
+
+    fn failed(&self, cause: impl Display) {
+        self.reporter.failed(&format!("cannot use Kafka at {}: {cause:#}", self.brokers));
+    }
+
+    /// Whether a refusal may be due to settings of the topic that the producer was not made for.
+    fn topic_has_changed(&mut self) -> bool {
+        let stale = self.connection.as_ref().filter(|known| known.learned_at.elapsed() >= FRESH_FOR);
+        let Some(&Connection { facts, .. }) = stale else { return false };
+        self.reconnect() && self.connection.as_ref().is_some_and(|now| now.facts != facts)
     }
 }
 
@@ -153,14 +172,20 @@ impl Transport for KafkaTransport {
             self.reconnect();
         }
         let Some(connection) = &self.connection else { return vec![Fate::Unknown; records.len()] };
-        let fates = connection.deliver(&self.topic, records);
-        if fates.contains(&Fate::Unknown) {
-            self.connection = None;
-        } else {
-            self.reporter.0.succeeded();
+        let silent = || self.failed("the broker does not acknowledge what was sent");
+        let Reports { mut fates, failure, .. } = connection.deliver(&self.topic, records, silent);
+        if let Some(failure) = failure {
+            self.failed(failure);
+            (self.connection, self.tried_parked) = (None, None);
+            return fates;
         }
-        if fates.iter().any(|fate| matches!(fate, Fate::Refused(_))) {
+        self.reporter.succeeded();
+        let is_refused = |fate: &Fate| matches!(fate, Fate::Refused(_));
+        if fates.iter().any(is_refused) {
             self.limit.doubt();
+            if self.topic_has_changed() {
+                fates.iter_mut().filter(|fate| is_refused(fate)).for_each(|fate| *fate = Fate::Unknown);
+            }
         }
         fates
     }
@@ -168,8 +193,13 @@ impl Transport for KafkaTransport {
     fn upkeep(&mut self, has_parked: bool) -> bool {
         let Some(connection) = &self.connection else { return false };
         connection.producer.poll(Duration::from_millis(1));
-        if self.limit.take_doubt() || has_parked || connection.learned_at.elapsed() >= RELEARN_EVERY {
-            self.reconnect();
+        // An idle producer also reports errors, and no delivery would show that they are over.
+        let is_due = self.reporter.0.cause().is_some() || connection.learned_at.elapsed() >= RELEARN_EVERY;
+        if self.limit.take_doubt() || has_parked || is_due {
+            if !self.reconnect() {
+                return false;
+            }
+            self.reporter.succeeded();
         }
         let Some(Connection { facts, .. }) = self.connection else { return false };
         let worth_trying = has_parked
@@ -184,14 +214,14 @@ impl Transport for KafkaTransport {
 }
 
 impl Connection {
-    fn deliver(&self, topic: &str, records: &[(EventId, &[u8])]) -> Vec<Fate> {
+    fn deliver(&self, topic: &str, records: &[(EventId, &[u8])], on_silence: impl Fn()) -> Reports {
         let context = self.producer.context();
-        *context.fates.lock() = (vec![Fate::Unknown; records.len()], 0);
+        *context.reports.lock() = Reports { fates: vec![Fate::Unknown; records.len()], ..Reports::default() };
         for (index, &(id, value)) in records.iter().enumerate() {
             let run = (id.stream.0 as u64).wrapping_add(id.number >> RUN_BITS);
             let partition = (run % self.facts.partitions as u64) as i32;
-            // A compacted topic needs a key, and keeps every record only if the keys differ.
-            let key = self.facts.compacted.then(|| id.to_string());
+            // Compaction keeps every record only if the keys differ.
+            let key = self.facts.keyed.then(|| id.to_string());
             let mut record = BaseRecord::with_opaque_to(topic, index).partition(partition).payload(value);
             record.key = key.as_ref();
             while let Err((error, unsent)) = self.producer.send(record) {
@@ -205,18 +235,29 @@ impl Connection {
         }
         // A poll always lasts its whole time, so it starts short and grows while Kafka is slow.
         let started = Instant::now();
-        while context.fates.lock().1 < records.len() {
+        while context.reports.lock().settled < records.len() {
             self.producer
                 .poll((started.elapsed() / 4).clamp(Duration::from_millis(4), Duration::from_millis(250)));
+            if started.elapsed() >= SILENCE_IS_FAILURE_AFTER {
+                on_silence();
+            }
         }
-        std::mem::take(&mut context.fates.lock().0)
+        std::mem::take(&mut *context.reports.lock())
     }
 }
 
-/// Collects delivery reports: each record's fate, and how many are known.
+/// Collects delivery reports.
 struct Fates {
     reporter: Reporter,
-    fates: Mutex<(Vec<Fate>, usize)>,
+    reports: Mutex<Reports>,
+}
+
+#[derive(Default)]
+struct Reports {
+    fates: Vec<Fate>,
+    settled: usize,
+    /// Why the first record whose fate is unknown failed.
+    failure: Option<KafkaError>,
 }
 
 impl Fates {
@@ -224,7 +265,8 @@ impl Fates {
         use RDKafkaErrorCode::{
             InvalidMessageSize, InvalidRecord, MessageBatchTooLarge, MessageSizeTooLarge,
         };
-        let fate = match error.map(|error| (error, error.rdkafka_error_code())) {
+        let Reports { fates, settled, failure } = &mut *self.reports.lock();
+        fates[index] = match error.map(|error| (error, error.rdkafka_error_code())) {
             None => Fate::Stored,
             Some((
                 _,
@@ -233,25 +275,15 @@ impl Fates {
                 ),
             )) => Fate::Refused(code.to_string()),
             Some((error, _)) => {
-                self.reporter.0.failed(error);
+                failure.get_or_insert_with(|| error.clone());
                 Fate::Unknown
             }
         };
-        let (fates, settled) = &mut *self.fates.lock();
-        fates[index] = fate;
         *settled += 1;
     }
 }
 
-impl ClientContext for Fates {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.reporter.log(level, facility, message);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.reporter.error(error, reason);
-    }
-}
+metricsd_config::report_through!(Fates, reporter);
 
 impl ProducerContext for Fates {
     type DeliveryOpaque = usize;

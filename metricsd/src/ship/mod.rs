@@ -21,6 +21,8 @@ use crate::spool::{Backlog, Lane, Round};
 /// How long events gather before a round. Callers do not wait for Kafka, and full batches cost less.
 pub const GATHER_FOR: Duration = Duration::from_millis(50);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
+/// Each retry opens new connections, and a whole fleet retries at once.
+const RETRY_AFTER_AT_MOST: Duration = Duration::from_secs(4);
 const UPKEEP_EVERY: Duration = Duration::from_secs(5);
 
 pub trait Transport {
@@ -67,11 +69,16 @@ impl<T: Transport> Shipper<T> {
 
     /// Ships until the process ends.
     pub fn run(mut self) -> ! {
-        let mut upkeep_due = Instant::now();
+        let (mut upkeep_due, mut pause) = (Instant::now(), Duration::ZERO);
         loop {
-            match self.step() {
+            let step = self.step();
+            pause = match step {
+                Step::Stalled => (pause * 2).clamp(RETRY_AFTER, RETRY_AFTER_AT_MOST),
+                _ => Duration::ZERO,
+            };
+            match step {
                 Step::Busy => {}
-                Step::Stalled => std::thread::sleep(RETRY_AFTER),
+                Step::Stalled => std::thread::sleep(pause),
                 Step::CaughtUp if self.lane.wait_for_more(self.backlog.cursor(), UPKEEP_EVERY) => {
                     std::thread::sleep(GATHER_FOR);
                 }
@@ -97,8 +104,7 @@ impl<T: Transport> Shipper<T> {
         if self.unsent.is_empty() {
             let read = self.backlog.read(&mut self.round);
             self.unsent.push((0..self.round.records.len()).collect());
-            let oldest = self.round.oldest.unwrap_or(0);
-            METRICS.oldest.with_label_values(&[&self.lane.topic]).set(oldest / 1000);
+            self.show_oldest(self.round.oldest);
             read?;
         }
         while let Some(group) = self.unsent.pop() {
@@ -107,7 +113,15 @@ impl<T: Transport> Shipper<T> {
             }
         }
         self.lane.release(self.round.end);
-        Ok(if self.round.is_full() { Step::Busy } else { Step::CaughtUp })
+        if self.round.is_full() {
+            return Ok(Step::Busy);
+        }
+        self.show_oldest(None);
+        Ok(Step::CaughtUp)
+    }
+
+    fn show_oldest(&self, received_time: Option<i64>) {
+        METRICS.oldest.with_label_values(&[&self.lane.topic]).set(received_time.unwrap_or(0) / 1000);
     }
 
     /// False if some of the group must wait for Kafka. Whatever is not dealt with stays in `unsent`.

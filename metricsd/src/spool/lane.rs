@@ -15,7 +15,7 @@ use super::ledger::{Cursor, Ledger, Stream};
 use super::receipts::{Receipt, Receipts, Unsaved};
 use super::segment::{Found, Segment, SegmentReader};
 
-const PARKED: &str = ".parked";
+pub(super) const PARKED: &str = ".parked";
 const ANNOUNCED_PARKED_IDS: usize = 1000;
 
 /// The space that all lanes of a spool share.
@@ -106,6 +106,12 @@ impl Lane {
 
     pub fn cursor(&self) -> Cursor {
         self.state.lock().ledger.cursor
+    }
+
+    /// Where the synced frames end.
+    pub fn end(&self) -> Cursor {
+        let last = self.state.lock().segments.back().copied();
+        last.map_or_else(|| self.cursor(), |last| Cursor { segment: last.number, offset: last.size })
     }
 
     pub fn unshipped_bytes(&self) -> u64 {

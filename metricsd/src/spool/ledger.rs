@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::disk::Disk;
 
-const FILE: &str = "ledger";
+pub(super) const FILE: &str = "ledger";
 const VERSION: u32 = 1;
 
 /// A place in a lane, between two frames.

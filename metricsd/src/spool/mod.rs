@@ -7,6 +7,7 @@
 mod backlog;
 pub mod disk;
 mod frame;
+pub mod inspect;
 mod lane;
 mod ledger;
 mod queue;
@@ -55,14 +56,7 @@ impl Spool {
 
     /// The topics that have a lane, from this start or earlier ones.
     pub fn topics(&self) -> Result<Vec<String>> {
-        let mut topics = Vec::new();
-        for entry in self.topics.read_dir()? {
-            let entry = entry?;
-            if entry.path().is_dir() {
-                topics.push(entry.file_name().to_string_lossy().into_owned());
-            }
-        }
-        Ok(topics)
+        topics_in(&self.topics)
     }
 
     pub fn lane(&self, topic: &str) -> Result<Arc<Lane>> {
@@ -71,6 +65,17 @@ impl Spool {
             FileDisk::open(&folder).and_then(|disk| Lane::open(topic, Arc::new(disk), self.quota.clone()));
         lane.with_context(|| format!("cannot open the spool at {}", folder.display()))
     }
+}
+
+fn topics_in(folder: &Path) -> Result<Vec<String>> {
+    let mut topics = Vec::new();
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        if entry.path().is_dir() {
+            topics.push(entry.file_name().to_string_lossy().into_owned());
+        }
+    }
+    Ok(topics)
 }
 
 #[cfg(test)]

@@ -83,6 +83,9 @@ impl Writer {
             frames.iter_mut().map(|frame| admit(frame).inspect(|_| admitted.push(frame))).collect();
         let mut next =
             if admitted.is_empty() { Err(SpoolError::Stopping) } else { self.write(admitted, now) };
+        if admissions.iter().any(|admission| matches!(admission, Err(SpoolError::DiskFull(_)))) {
+            self.make_room();
+        }
         let number = |admission: Result<u64, SpoolError>| {
             let (events, first) = (admission?, next.clone()?);
             next = Ok(EventId { number: first.number + events, ..first });
@@ -94,6 +97,7 @@ impl Writer {
     /// Heartbeats pass the spool's limit: they are tiny, and matter most when it is full.
     pub fn heartbeat(&mut self, now: i64) -> Result<(), SpoolError> {
         if self.room_on_disk() == 0 {
+            self.make_room();
             return Err(SpoolError::DiskFull(ByteSize(self.lane.quota.reserve)));
         }
         let mut frame = self.live.as_ref().map(|_| (self.frame_heartbeat)(self.lane.report(false)));
@@ -107,6 +111,14 @@ impl Writer {
             self.end_stream();
         }
         Ok(self.lane.save_ledger()?)
+    }
+
+    /// The live segment is never freed, even once shipped, and may be what fills the disk.
+    fn make_room(&mut self) {
+        let Some(live) = self.live.as_ref().filter(|live| live.segment.size > 0) else { return };
+        if self.begin_segment(live.segment.stream, live.next_number).is_err() {
+            self.end_stream();
+        }
     }
 
     fn room_on_disk(&self) -> u64 {

@@ -11,7 +11,7 @@ use std::sync::mpsc::TryRecvError;
 use std::time::Duration;
 
 use anyhow::Result;
-use metricsd_config::kafka::{KafkaSettings, Reporter};
+use metricsd_config::kafka::KafkaSettings;
 use metricsd_config::logs::Outage;
 use rdkafka::ClientConfig;
 use streamx_lake::Lake;
@@ -49,7 +49,7 @@ impl KafkaReader {
             ("receive.message.max.bytes", "200000000"),
         ])?;
         let outage = Arc::new(Outage::new(format!("reading from Kafka at {}", settings.brokers())));
-        let probe = Probe::new(&config, topics, Reporter(outage.clone()))?;
+        let probe = Probe::new(&config, topics, settings.reporter(outage.clone())?)?;
         config.set("group.id", group_name(lake));
         Ok(Self { config, probe, outage })
     }

@@ -37,12 +37,12 @@ impl Probe {
 
     pub fn failed(&self, error: &anyhow::Error) {
         self.serve_events(Duration::from_millis(10));
-        self.reporter().0.failed(format!("{error:#}"));
+        self.reporter().failed(&format!("{error:#}"));
     }
 
     /// Notes that Kafka answers, and returns since when it has.
     pub fn succeeded(&mut self) -> i64 {
-        self.reporter().0.succeeded();
+        self.reporter().succeeded();
         let now = time::now();
         let is_unbroken = now - self.reachable.end <= Source::BRIEF_BREAK_MS;
         self.reachable = if is_unbroken { self.reachable.start } else { now }..now;
@@ -50,12 +50,13 @@ impl Probe {
     }
 
     /// The client's own errors name a cause, such as a wrong password, where a timeout does not.
+    /// Polling also renews its token. A poll of no time would stop at the first log line.
     fn serve_events(&self, wait: Duration) {
         while self.client.poll(wait).is_some() {}
     }
 
     pub fn topics(&self) -> Result<Topics> {
-        self.serve_events(Duration::ZERO);
+        self.serve_events(Duration::from_millis(1));
         let mut topics = Topics::new();
         for name in &self.names {
             let described =

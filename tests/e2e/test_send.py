@@ -1,0 +1,313 @@
+"""`metricsd send`, into `streamx local`."""
+
+import gzip
+import http.server
+import json
+import os
+import pty
+import re
+import subprocess
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import cramjam
+import pytest
+import zstandard
+
+from harness import Agent, Lake, Local, Pipeline, eventually, metricsd
+from harness.certificates import Authority
+from servicelib import Spark
+from servicelib.support import HOST, run
+from servicelib.workspace import BINARIES
+
+MIB = 1 << 20
+CODECS: dict[str, Callable[[bytes], Any]] = {
+    "plain": bytes,
+    "gzip": gzip.compress,
+    "zstd": zstandard.compress,
+    "lz4": cramjam.lz4.compress,
+    "snappy": cramjam.snappy.compress,
+}
+
+
+def ndjson(events: Iterable[object]) -> bytes:
+    return "".join(json.dumps(event) + "\n" for event in events).encode()
+
+
+def saved(path: Path, content: bytes) -> Path:
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(content)
+    return path
+
+
+def send(to: Agent | Local, *arguments: str | Path, stdin: str = "") -> int:
+    """Returns how many events it says were accepted."""
+    done = metricsd("send", *arguments, "--to", to.address, "--json", stdin=stdin)
+    assert (done.returncode, done.stderr) == (0, "")
+    return int(json.loads(done.stdout)["accepted"])
+
+
+def test_files_in_every_codec_and_standard_input_land_with_their_dimensions(
+    standalone: Pipeline, tmp_path: Path
+) -> None:
+    local, files = standalone.local(), []
+    for name, compress in CODECS.items():
+        text = ndjson({"codec": name, "n": n} for n in range(30_000))
+        # Two joined streams, cut in the middle of a line.
+        files.append(saved(tmp_path / name, bytes(compress(text[:1001])) + bytes(compress(text[1001:]))))
+    typed = '\ufeff{"codec":"-","n":0}\r\n\r\n{"codec":"-","n":1}'
+    team = "a&b=c é+%20"
+    assert send(local, "Job-Runs", *files, "-", "--dimension", f"Team={team}", stdin=typed) == 150_002
+    eventually(lambda: standalone.lake.count("job_runs") == 150_002, "every row")
+    counts = standalone.lake.query("job_runs", "SELECT codec, team, count(DISTINCT n) FROM t GROUP BY ALL")
+    assert set(counts) == {(name, team, 30_000) for name in CODECS} | {("-", team, 2)}
+
+
+def test_a_whole_file_is_one_event(standalone: Pipeline, tmp_path: Path) -> None:
+    local = standalone.local()
+    pretty = saved(tmp_path / "a.json.gz", gzip.compress(json.dumps({"n": 1}, indent=2).encode()))
+    refused = metricsd("send", "docs", pretty, "--to", local.address)
+    assert (refused.returncode, "--whole" in refused.stderr) == (1, True)
+    assert send(local, "docs", pretty, "--whole") == 1
+    assert (
+        send(
+            local,
+            "docs",
+            saved(tmp_path / "b", b"\x81\xa1n\x02"),
+            "--whole",
+            "--content-type=application/msgpack",
+        )
+        == 1
+    )
+    assert sorted(row["n"] for row in standalone.lake.wait_for_rows("docs", 2)) == [1, 2]
+
+
+def test_a_pipe_is_sent_as_it_comes_and_in_bounded_memory(standalone: Pipeline) -> None:
+    agent = standalone.agent()
+    command: list[str | Path] = [BINARIES / "metricsd", "send", "jobs", "--to", agent.address]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as sender:
+        assert sender.stdin
+        sender.stdin.write(b"{}\n")
+        eventually(lambda: agent.metric("metricsd_accepted_events_total") == 1, "the first line")
+        for _ in range(200):
+            sender.stdin.write((b"x" * 1023 + b"\n") * 1024)
+        peak_kib = int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{sender.pid}/status").read_text())[0])
+    assert (sender.returncode, agent.metric("metricsd_accepted_events_total")) == (0, 1 + 200 * 1024)
+    assert peak_kib < 64 * 1024
+
+
+def test_lines_that_are_too_large_are_named_and_the_rest_is_sent(
+    standalone: Pipeline, tmp_path: Path
+) -> None:
+    local = standalone.local("--spool-limit", "2MiB")
+    lines = [
+        b"{}",
+        b"x" * (64 * MIB + 1),
+        b"{}",
+        os.urandom(3 * MIB // 2).hex().encode(),
+        b"{}",
+        b"x" * 64 * MIB,
+    ]
+    path = saved(tmp_path / "events", zstandard.compress(b"\n".join(lines[:5])))
+    done = metricsd("send", "jobs", path, "--to", local.address, "--json")
+    assert (done.returncode, json.loads(done.stdout)) == (1, {"accepted": 3, "skipped": 2})
+    assert f"line 2 of {path}: it is over the limit of 64 MiB" in done.stderr
+    assert f"line 4 of {path}: the agent answered 413" in done.stderr
+    assert send(standalone.agent(), "jobs", saved(path, zstandard.compress(lines[5] + b"\n{}"))) == 2
+
+
+@contextmanager
+def unreliable(local: Local) -> Iterator[str]:
+    """A proxy that answers 503, then passes the request on and drops the reply, then works."""
+    faults = ["busy", "drop"]
+
+    class Proxy(http.server.BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            body, fault = (
+                self.rfile.read(int(self.headers["Content-Length"])),
+                faults.pop(0) if faults else "",
+            )
+            if fault == "busy":
+                return self.send_error(503)
+            reply = local.request("POST", self.path, body, dict(self.headers))
+            if not fault:
+                self.send_response(reply.status)
+                self.end_headers()
+                self.wfile.write(reply.body)
+
+    with http.server.HTTPServer((HOST, 0), Proxy) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield f"HTTP://{HOST}:{server.server_port}/"
+        finally:
+            server.shutdown()
+    assert not faults
+
+
+def test_retries_make_no_second_row_but_a_second_run_does(standalone: Pipeline) -> None:
+    local = standalone.local()
+    with unreliable(local) as url:
+        done = metricsd("send", "jobs", "--to", url, stdin="{}\n{}\n")
+    assert (done.returncode, done.stdout, "503" in done.stderr) == (0, "Sent 2 events\n", True)
+    assert send(local, "jobs", stdin="{}\n{}\n") == 2
+    assert local.stop() == 0
+    standalone.lake.wait_for_rows("jobs", 4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "content", "message"),
+    [
+        ("jobs FILE absent", b"{}", "cannot read absent"),
+        ("../x FILE", b"{}", "must start with a letter"),
+        ("jobs FILE", gzip.compress(b"{}" * 99)[:-12], "cannot read"),
+        ("jobs FILE", "{}".encode("utf-16"), "UTF-16"),
+        ("jobs FILE", b"\xfd7zXZ\0", "xz"),
+        ("spark FILE", b"LZ4Block\x25" + b"\xff" * 12, "damaged header"),
+        ("spark FILE", b'{"Event":"SparkListenerJobEnd"}', "--dimension app_id=ID"),
+        (
+            "jobs FILE --retry-for 200ms",
+            b"{}",
+            "gave up after 200ms (--retry-for): cannot reach the agent at",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_mistakes_are_named(tmp_path: Path, arguments: str, content: bytes, message: str) -> None:
+    arguments = arguments.replace("FILE", str(saved(tmp_path / "events", content)))
+    done = metricsd("send", *arguments.split(), "--to", "127.0.0.1:1")
+    assert (done.returncode, message in done.stderr) == (1, True), done.stderr
+
+
+def test_a_terminal_gets_a_progress_bar(standalone: Pipeline, tmp_path: Path) -> None:
+    ours, theirs = pty.openpty()
+    command: list[str | Path] = [
+        BINARIES / "metricsd",
+        "send",
+        "jobs",
+        saved(tmp_path / "events", b"{}\n" * 100),
+    ]
+    subprocess.run(
+        [*command, "--to", standalone.agent().address], stderr=theirs, env={"TERM": "xterm"}, check=True
+    )
+    os.close(theirs)
+    shown = b""
+    with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+        while more := terminal.read(4096):
+            shown += more
+    assert b"of 300 B" in shown
+
+
+def test_the_agents_settings_file_gives_its_address_token_and_tls(
+    standalone: Pipeline, tmp_path: Path
+) -> None:
+    authority, agent = Authority(tmp_path / "certificates"), standalone.agent()
+    (certificate, key), (client, client_key) = authority.issue("agent"), authority.issue("client")
+    tokens = saved(tmp_path / "tokens", b"\xef\xbb\xbf\r\n0123456789abcdef\r\nfedcba9876543210\r\n")
+    settings = {"listen": agent.address, "listen_cert": certificate, "listen_key": key, "token_file": tokens}
+    settings |= {"listen_client_ca": authority.certificate, "ca_file": authority.certificate}
+    config = saved(
+        tmp_path / "metricsd.toml", "".join(f"{k} = '{v}'\n" for k, v in settings.items()).encode()
+    )
+    agent.kill()
+    agent.process = subprocess.Popen([*agent.command, "--config", config])
+
+    assert metricsd("send", "jobs", "--config", config, stdin="{}").stdout == "Sent 1 events\n"
+    assert json.loads(metricsd("status", "--config", config, "--json").stdout)["accepted_events"] == 1
+    remote, trust = ("send", "jobs", "--to", f"https://{agent.address}"), ("--ca-file", authority.certificate)
+    assert (
+        metricsd(*remote, *trust, "--client-cert", client, "--client-key", client_key, stdin="{}").returncode
+        == 0
+    )
+    for flags, message in [
+        ((*trust, "--token", "wrong-horse"), "401"),
+        (("--token-file", tokens), "--ca-file"),
+    ]:
+        done = metricsd(*remote, *flags, stdin="{}")
+        assert (done.returncode, message in done.stderr) == (1, True), done.stderr
+        assert not any(word in done.stderr for word in ("retrying", "horse"))
+
+
+def spark_rows(lake: Lake, count: int) -> list[dict[str, Any]]:
+    def tables() -> set[str]:
+        return {key.split("/")[0] for key in lake.keys() if key.startswith("spark")}  # noqa: SIM118
+
+    eventually(lambda: sum(map(lake.count, tables())) == count, f"{count} rows of Spark's")
+    return [row | {"table": table} for table in tables() for row in lake.rows(table)]
+
+
+def application(app_id: str, **attempt: str) -> list[object]:
+    properties = {
+        "spark.hadoop.fs.s3a.Access.Key": "hunter2",
+        "spark.driver.extraJavaOptions": "-Ddb.password=hunter2 -Dkept=yes",
+        "spark.db": "jdbc:mysql://ada:hunter2@db/x",
+    }
+    return [
+        {"Event": "SparkListenerLogStart", "Spark Version": "3.5.0"},
+        {"Event": "SparkListenerEnvironmentUpdate", "Spark Properties": properties},
+        {"Event": "SparkListenerApplicationStart", "App ID": app_id, **attempt},
+        {"Event": "SparkListenerJobStart", "Job ID": 0, "Properties": properties},
+    ]
+
+
+def test_spark_logs_name_their_application_on_every_row_and_keep_no_secret(
+    standalone: Pipeline, tmp_path: Path
+) -> None:
+    local, history = standalone.local(), tmp_path / "history"
+    saved(history / "joined", ndjson(application("a") + application("b", **{"App Attempt ID": "2"})))
+    rolling, events = history / "eventlog_v2_c", application("c")
+    saved(rolling / "events_1_c", ndjson(events))
+    saved(rolling / "events_9_c.zstd.compact", zstandard.compress(ndjson(events[:2])))
+    saved(rolling / "events_10_c", ndjson(events[2:]))
+    for ignored in ("appstatus_c", ".events_1_c.crc"):
+        saved(rolling / ignored, b"crc\0")
+    assert send(local, "spark", history) == 12
+
+    running = saved(tmp_path / "d.inprogress", ndjson(application("d"))[:-30])
+    done = metricsd("send", "spark", running, "--to", local.address)
+    assert (done.returncode, f"line 4 of {running}: it is cut short" in done.stderr) == (1, True)
+
+    rows = spark_rows(standalone.lake, 15)
+    expected = [("a", "1")] * 4 + [("b", "2")] * 4 + [("c", "1")] * 4 + [("d", "1")] * 3
+    assert sorted((row["app_id"], row["app_attempt"]) for row in rows) == expected
+    assert "hunter2" not in str(rows)
+    assert str(rows).count("-Ddb.password=[redacted] -Dkept=yes") == 7
+
+
+@pytest.mark.real_data
+def test_published_spark_logs_land_whole(standalone: Pipeline, data: Path) -> None:
+    logs = sorted((data / "public/spark").glob("*.zstd"))
+    lines = sum(zstandard.open(log).read().count(b"\n") for log in logs)
+    assert send(standalone.local(), "spark", *logs) == lines
+    applications = {row["app_id"] for row in spark_rows(standalone.lake, lines)}
+    assert (len(applications), None in applications) == (len(logs), False)
+
+
+@pytest.mark.engines
+def test_logs_that_spark_writes_in_each_of_its_codecs_land_whole(
+    standalone: Pipeline, tmp_path: Path
+) -> None:
+    history = tmp_path / "history"
+    history.mkdir()
+    job = f"""
+from pyspark import SparkConf, SparkContext
+for codec in ("lz4", "snappy", "zstd"):
+    for rolling in ("true", "false"):
+        log = {{"enabled": "true", "dir": "{history}", "compress": "true", "compression.codec": codec}}
+        log["rolling.enabled"] = rolling
+        settings = SparkConf().setAll(("spark.eventLog." + key, value) for key, value in log.items())
+        with SparkContext(conf=settings) as spark:
+            spark.range(100, numSlices=20).count()
+"""
+    with Spark(tmp_path / "spark") as spark:
+        secret = ["--conf", "spark.db=jdbc:mysql://ada:hunter2@db/x", "--conf", "spark.api_key=hunter2"]
+        run([spark.bin / "spark-submit", *secret, saved(tmp_path / "job.py", job.encode())], cwd=tmp_path)
+    rows = spark_rows(standalone.lake, send(standalone.local(), "spark", history))
+    applications = {row["app_id"] for row in rows}
+    assert len(applications) == 6
+    for app_id in applications:
+        tables = [row["table"] for row in rows if row["app_id"] == app_id]
+        assert (tables.count("spark_task_end"), tables.count("spark_application_end")) == (20, 1)
+    assert "hunter2" not in str(rows)
