@@ -10,7 +10,7 @@ use metricsd_config::{process, settings};
 #[derive(clap::Parser)]
 #[command(name = "metricsd", version)]
 enum Command {
-    Run(commands::run::Run),
+    Run(Box<commands::run::Run>),
     Send(commands::send::Send),
     Status(commands::status::ShowStatus),
     Drain(commands::drain::Drain),

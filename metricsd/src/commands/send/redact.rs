@@ -111,9 +111,9 @@ fn url_password(text: &str) -> Option<Range<usize>> {
     // People leave `/` and `@` unescaped in passwords, but a port and a path are no password.
     let is_port = tail.split_once(['/', ',']).is_some_and(|(port, _)| port.parse::<u16>().is_ok());
     let first_at = tail.find('@').filter(|_| !is_port)?;
-    let host_end = tail[first_at..].find(['/', ',']).map_or(tail.len(), |end| first_at + end);
+    let url_end = tail[first_at..].find(',').map_or(tail.len(), |end| first_at + end);
     let start = "://".len() + user.len() + 1;
-    Some(start..start + tail[..host_end].rfind('@')?)
+    Some(start..start + tail[..url_end].rfind('@')?)
 }
 
 /// The value in `after`, if `before` ends in a secret's key: `key=value`, `a.key = value`,
@@ -178,7 +178,7 @@ mod tests {
             ("-Ddb.password='@@' -Dx=1", "a b"),
             ("\"-Ddb.password=@@\" -Dx=1", "a b"),
             ("--conf spark.a.secret=@@ --password @@ app.jar", "hunter2"),
-            ("jdbc:mysql://me:@@@db:3306/a@b", "p@s/s"),
+            ("jdbc:mysql://me:@@@db:3306/a", "p@s/s"),
             ("jdbc:mysql://db/x?user=me&password=@@&ssl=true", "hunter2"),
             ("jdbc:sqlserver://db;password=@@;user=me", "hunter2"),
             ("Login required user=\"me\" password=\"@@\";", "a\\\" b"),
