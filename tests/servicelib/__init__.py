@@ -1,6 +1,7 @@
 """Real services for tests, on loopback. See docs/services.md."""
 
 from .glue import Glue
+from .hive import Hive, Hive3
 from .kafka import Kafka
 from .metastore import Metastore, Metastore2, Metastore3, Metastore4
 from .presto import Presto
@@ -14,6 +15,8 @@ from .trino import Trino
 
 __all__ = [
     "Glue",
+    "Hive",
+    "Hive3",
     "Kafka",
     "Metastore",
     "Metastore2",

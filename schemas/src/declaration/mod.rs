@@ -14,9 +14,12 @@ pub use self::path::FieldPath;
 use crate::names;
 
 const BUILT_IN: &[(&str, &str)] = &[
+    ("cluster", include_str!("../../tables/cluster.toml")),
+    ("hive", include_str!("../../tables/hive.toml")),
     ("metricsd_heartbeat", include_str!("../../tables/metricsd_heartbeat.toml")),
     ("presto", include_str!("../../tables/presto.toml")),
     ("spark", include_str!("../../tables/spark.toml")),
+    ("tez", include_str!("../../tables/tez.toml")),
     ("trino", include_str!("../../tables/trino.toml")),
 ];
 

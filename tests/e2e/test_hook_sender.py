@@ -1,0 +1,208 @@
+"""What all the JVM hooks share: delivery through faults, and redaction."""
+
+import json
+import re
+import signal
+import ssl
+from collections.abc import Callable
+from http.client import HTTPSConnection
+from pathlib import Path
+
+import pytest
+
+from harness import Local, Pipeline, eventually
+from harness.hooks import CUT, Relay, Sender, compile_sender
+from servicelib.support import HOST, run
+
+Start = Callable[..., Sender]
+
+
+@pytest.fixture(scope="module")
+def classpath(tmp_path_factory: pytest.TempPathFactory) -> str:
+    return compile_sender(tmp_path_factory.mktemp("classes"))
+
+
+@pytest.fixture
+def start(classpath: str, standalone: Pipeline) -> Start:
+    def start(url: str, **settings: object) -> Sender:
+        named = {name.replace("_", "-"): value for name, value in settings.items()}
+        log = standalone.folder / "sender.log"
+        sender = Sender(classpath, log, {"url": url, "exit-wait-seconds": 90, **named})
+        standalone.callback(sender.process.kill)
+        return sender
+
+    return start
+
+
+@pytest.fixture
+def agent(standalone: Pipeline) -> Local:
+    return standalone.local()
+
+
+def numbered(count: int) -> list[dict[str, int]]:
+    return [{"n": n} for n in range(count)]
+
+
+def landed(pipeline: Pipeline, count: int) -> list[int]:
+    return sorted(row["n"] for row in pipeline.lake.wait_for_rows("lines", count))
+
+
+def test_events_go_in_batches_and_are_flushed_at_exit(
+    standalone: Pipeline, agent: Local, start: Start
+) -> None:
+    with Relay(agent, lambda _: None) as relay:
+        assert start(f" {relay.url}/ ").send(numbered(5000)).exit() == ""
+    assert landed(standalone, 5000) == list(range(5000))
+    assert standalone.lake.query("lines", "SELECT DISTINCT team FROM t") == [("b&i é",)]
+    assert len(relay.requests) < 500
+
+
+def test_a_retry_has_the_same_key_and_body_and_makes_no_second_row(
+    standalone: Pipeline, agent: Local, start: Start
+) -> None:
+    faults = iter([503, CUT, 500, CUT, CUT, 429])
+    with Relay(agent, lambda _: next(faults, None)) as relay:
+        sender = start(relay.url).send(numbered(3))
+        eventually(lambda: relay.requests, "the first try")
+        assert "dropped" not in sender.send([{"n": 3}]).exit()
+    assert len(set(relay.requests[:7])) == 1
+    assert relay.requests[-1].key != relay.requests[0].key
+    assert landed(standalone, 4) == [0, 1, 2, 3]
+
+
+def test_events_wait_for_an_agent_that_is_down(standalone: Pipeline, agent: Local, start: Start) -> None:
+    agent.kill()
+    sender = start(f"http://{agent.address}").send(numbered(10))
+    eventually(lambda: "will keep trying" in sender.log, "the warning")
+    agent.start()
+    assert landed(standalone, 10) == list(range(10))
+
+
+def test_an_oversized_event_is_dropped_alone(standalone: Pipeline, agent: Local, start: Start) -> None:
+    events = [{"n": n, "text": "x" * (100_000 if n == 17 else 1)} for n in range(50)]
+    with Relay(agent, lambda request: 413 if len(request.body) > 50_000 else None) as relay:
+        log = start(relay.url).send(events).exit()
+    assert landed(standalone, 49) == [n for n in range(50) if n != 17]
+    assert "413" in log
+    assert "dropped 1 in all" in log
+
+
+def test_a_frozen_agent_blocks_nothing_and_what_does_not_fit_is_counted(
+    standalone: Pipeline, agent: Local, start: Start
+) -> None:
+    agent.send(signal.SIGSTOP)
+    # Three times the sender's heap.
+    events = ({"n": n, "text": "x" * 100_000} for n in range(2000))
+    sender = start(f"http://{agent.address}", buffer_mib=8).send(events)
+    agent.send(signal.SIGCONT)
+    log = sender.exit()
+    kept = 2000 - int(re.findall(r"dropped (\d+) in all", log)[0])
+    assert 0 < kept < 50
+    assert landed(standalone, kept) == list(range(kept))
+    assert "metricsd.buffer-mib" in log
+    assert len(log.splitlines()) < 10
+
+
+def test_the_exit_waits_only_so_long(agent: Local, start: Start) -> None:
+    agent.send(signal.SIGSTOP)
+    log = start(f"http://{agent.address}", exit_wait_seconds=1).send(numbered(7)).exit()
+    assert "not acknowledged before the exit" in log
+    assert "dropped 7 in all" in log
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ({"url": "127.0.0.1:1"}, "metricsd.url"),
+        ({"buffer_mib": "lots"}, "metricsd.buffer-mib"),
+        ({"ca_file": "/missing.pem"}, "/missing.pem"),
+    ],
+)
+def test_a_wrong_setting_is_named_and_fails_nothing(
+    start: Start, setting: dict[str, str], named: str
+) -> None:
+    log = start(**{"url": "http://127.0.0.1:1", **setting}).send(numbered(2)).exit()
+    assert named in log
+    assert "dropped 2 in all" in log
+
+
+def test_a_token_is_sent_over_tls_to_a_trusted_agent_only(
+    standalone: Pipeline, start: Start, tmp_path: Path
+) -> None:
+    certificate, key, token = tmp_path / "agent.pem", tmp_path / "agent.key", tmp_path / "token"
+    names = ["-subj", "/CN=agent", "-addext", f"subjectAltName=IP:{HOST}"]
+    run(
+        [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            *names,
+            "-keyout",
+            key,
+            "-out",
+            certificate,
+        ]
+    )
+    token.write_bytes(b"\xef\xbb\xbf\r\nopen-sesame-0123456789 \r\n")
+
+    class TlsLocal(Local):
+        def connection(self) -> HTTPSConnection:
+            return HTTPSConnection(self.address, context=ssl.create_default_context(cafile=certificate))
+
+    flags = ["--lake", standalone.lake.location, "--flush", "300ms", "--token-file", str(token)]
+    agent = TlsLocal(tmp_path / "local", *flags, "--listen-cert", certificate, "--listen-key", key)
+    standalone.enter_context(agent)
+    url = f"https://{agent.address}"
+
+    log = start(url, ca_file=certificate, token="wrong-0123456789").send([{"n": -1}]).exit()
+    assert ("401" in log, "dropped 1 in all" in log, "wrong-0123456789" in log) == (True, True, False)
+    untrusting = start(url, token_file=token, exit_wait_seconds=0).send([{"n": -2}])
+    eventually(lambda: "SSLHandshakeException" in untrusting.log, "the refusal")
+    untrusting.exit()
+    assert start(url, ca_file=certificate, token_file=token).send(numbered(2)).exit() == ""
+    assert landed(standalone, 2) == [0, 1]
+
+
+# Each holds `$` where a secret stands.
+SECRETS = {
+    "fs.s3a.SECRET.key": "$",
+    "fs.s3a.access.key": "$",
+    "MY_API_KEY": "$",
+    "dbPasswd": "$",
+    "fs.azure.account.key.lake": "$",
+    "url": "postgresql://etl:$@db:5432/a and s3a://AKIA:$@bucket/b",
+    "jdbc": "jdbc:mysql://db:3306/a?user=etl&Password=$&ssl=true",
+    "mssql": "jdbc:sqlserver://db;password=$;user=etl",
+    "oracle": "jdbc:oracle:thin:etl/$@db:1521/a",
+    "options": "-Xmx1g -Djavax.net.ssl.keyStorePassword=$ -Dapi_key='$' -Dzone=utc",
+    "sun.java.command": "Submit --conf spark.x.token=$ --conf spark.a=b job.py --db-password $ --day 3",
+    "kafka.sasl.jaas.config": 'Module required username="etl" password="$";',
+    "set": "-- once\nSET fs.s3a.secret.key=$",
+    "ddl": "CREATE TABLE t USING jdbc OPTIONS (user 'a)', password '$') TBLPROPERTIES ('a.credential' = '$')",
+    "tree": "(tok_tableproperty 'a' 'b') (tok_tableproperty 'hive.sql.dbcp.password' '$')",
+}
+HARMLESS = {
+    "sql": "SELECT 1 FROM a JOIN b ON a.token = b.token WHERE token_type = 'x' AND a.n-dtoken=1 --token x",
+    "update": "UPDATE t\nSET token = 'x' WHERE id = 1",
+    "link": "http://host:8080/users/a@example.com spark://Scheduler@host:7077",
+    "text": 'a "token"\\ \u2028\t\x01 é 😀',
+    "columns": ["password", "token"],
+    "tokens": 5,
+    "empty": "SetCommand (a.token,Some())",
+    "unclosed": '{"token ' + '\\"' * 200_000 + "}",
+}
+
+
+def test_secrets_are_redacted_and_nothing_else_changes(agent: Local, start: Start) -> None:
+    def event(secret: str) -> dict[str, object]:
+        filled = {name: text.replace("$", secret) for name, text in SECRETS.items()}
+        return {"properties": filled, "nested": json.dumps({"session": filled}), **HARMLESS}
+
+    secrets = ["hunter2", "a/b+c=", "p@ss"]
+    with Relay(agent, lambda _: None) as relay:
+        start(relay.url, redact="account.key").send(map(event, secrets)).exit()
+    sent = [json.loads(line) for request in relay.requests for line in request.body.splitlines()]
+    assert sent == [event("[redacted]")] * len(secrets)

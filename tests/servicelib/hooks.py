@@ -1,0 +1,23 @@
+"""The engine hooks' Maven build."""
+
+import os
+from pathlib import Path
+
+from .support import CHECKOUT, locked, run
+
+_PROJECT = CHECKOUT / "metricsd/hooks"
+
+
+def maven(*goals: str) -> None:
+    quick = f"MAVEN_OPTS=-XX:TieredStopAtLevel=1 {os.environ.get('MAVEN_OPTS', '')}"
+    with locked(_PROJECT / "target/lock"):
+        run(["env", quick, "mvn", "--batch-mode", "--quiet", *goals], cwd=_PROJECT)
+
+
+def jar() -> Path:
+    """Builds it, unless it is newer than its sources."""
+    built = _PROJECT / "target/metricsd-hooks.jar"
+    changed = max(path.stat().st_mtime for path in [_PROJECT / "pom.xml", *_PROJECT.glob("src/**/*")])
+    if not built.exists() or built.stat().st_mtime < changed:
+        maven("package")
+    return built
