@@ -1,5 +1,6 @@
 mod commands;
 mod local;
+mod retention;
 mod settings;
 mod sink;
 
@@ -17,6 +18,8 @@ enum Command {
     Local(commands::local::Local),
     Tables(commands::tables::Tables),
     Audit(commands::audit::Audit),
+    Ddl(commands::ddl::Ddl),
+    Drop(commands::drop::Drop),
 }
 
 fn main() -> ExitCode {
@@ -30,6 +33,8 @@ fn main() -> ExitCode {
                 Command::Local(local) => local.execute().await,
                 Command::Tables(tables) => tables.execute().await,
                 Command::Audit(audit) => audit.execute().await,
+                Command::Ddl(ddl) => ddl.execute().await,
+                Command::Drop(drop) => drop.execute().await,
             }
         });
         runtime.shutdown_background();

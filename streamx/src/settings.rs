@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use metricsd_config::settings::{duration, size};
-use metricsd_schemas::declaration::Declarations;
+use metricsd_schemas::declaration::{Declarations, retention};
 use metricsd_schemas::names;
+use streamx_hive::{Address, Catalogs};
 use streamx_lake::env::SystemEnv;
 use streamx_lake::schema::Timestamps;
 use streamx_lake::{Lake, store};
@@ -26,6 +27,41 @@ impl ExistingLake {
     }
 }
 
+/// A table that a user named, as the lake spells it.
+pub fn existing_table(lake: &Lake, typed: &str) -> Result<String> {
+    let name = typed.trim().to_lowercase().replace('-', "_");
+    let exists = lake.read(|state| state.tables.contains_key(&name));
+    ensure!(exists, "the lake has no table {name}; `streamx tables` lists them");
+    Ok(name)
+}
+
+#[derive(clap::Args)]
+pub struct Database {
+    /// The database that holds the tables in a catalog
+    #[arg(id = "database", long, default_value = "telemetry", value_name = "NAME", value_parser = database)]
+    pub name: String,
+}
+
+/// Where tables are registered.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Catalogs")]
+pub struct CatalogSettings {
+    /// Keep the tables in this Hive metastore; commas separate its replicas
+    #[arg(long, value_name = "thrift://HOST:PORT", value_delimiter = ',')]
+    metastore: Vec<Address>,
+    /// Keep the tables in the AWS Glue catalog of this account and region
+    #[arg(long)]
+    glue: bool,
+    #[command(flatten)]
+    database: Database,
+}
+
+impl CatalogSettings {
+    pub fn catalogs(&self) -> Catalogs {
+        Catalogs { metastore: self.metastore.clone(), glue: self.glue, database: self.database.name.clone() }
+    }
+}
+
 /// How `run` and `local` write tables.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Tables")]
@@ -36,7 +72,7 @@ pub struct SinkSettings {
     /// Give only these types a table, and send the others to `rejected`; repeatable
     #[arg(long = "allow-type", value_name = "TYPE", value_delimiter = ',', value_parser = event_type)]
     pub allowed_types: Vec<String>,
-    /// How a new lake stores timestamps: int64, or int96 for Hive before 4
+    /// How a new lake stores timestamps: int64, or int96 for Hive before 4 [default: what --metastore needs]
     #[arg(long, value_name = "FORM", value_parser = timestamps)]
     pub timestamps: Option<Timestamps>,
     /// How long an hour's _SUCCESS waits for a silent agent
@@ -45,6 +81,11 @@ pub struct SinkSettings {
     /// Memory for rows that are not committed yet
     #[arg(long, default_value = "128MiB", value_name = "SIZE", value_parser = buffer_size)]
     pub buffer: usize,
+    /// Drop hours that ended this long ago, where a declaration sets no other time [default: keep all]
+    #[arg(long, value_name = "DURATION", value_parser = retention)]
+    pub retention: Option<Duration>,
+    #[command(flatten)]
+    pub catalogs: CatalogSettings,
 }
 
 impl SinkSettings {
@@ -55,6 +96,12 @@ impl SinkSettings {
 
 pub fn event_type(text: &str) -> Result<String, names::BadType> {
     names::event_type(text.trim()).map(Into::into)
+}
+
+fn database(text: &str) -> Result<String, &'static str> {
+    let name = text.trim().to_lowercase();
+    let is_valid = names::is_identifier(&name) && name.len() <= names::MAX_NAME_BYTES;
+    is_valid.then_some(name).ok_or("it must start with a letter and hold up to 128 letters, digits and '_'")
 }
 
 fn timestamps(text: &str) -> Result<Timestamps, serde_json::Error> {

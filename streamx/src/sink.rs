@@ -6,17 +6,20 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use metricsd_config::logs::Outage;
 use metricsd_schemas::declaration::Declarations;
-use streamx_lake::Lake;
 use streamx_lake::env::SystemEnv;
 use streamx_lake::store::{self, PatientStore};
+use streamx_lake::{Lake, layout};
 use streamx_sink::feed::Feed;
 use streamx_sink::{Routing, Worker, WorkerSettings};
 use tokio_util::sync::CancellationToken;
 
+use crate::retention::Retention;
 use crate::settings::SinkSettings;
 
 /// How long a stopping worker waits for the store. What it cannot commit is read again at the next start.
 const STOP_GRACE: Duration = Duration::from_secs(25);
+/// How long it then waits for the catalogs. What they miss is registered by the next worker to run.
+const CATALOG_GRACE: Duration = Duration::from_secs(4);
 
 pub struct Sink {
     pub lake: Arc<Lake>,
@@ -30,9 +33,13 @@ impl Sink {
     pub async fn open(location: &str, settings: SinkSettings) -> Result<Self> {
         let declarations = Arc::new(settings.declarations()?);
         let store = store::open(location).await?;
-        let mut lake =
-            Lake::open_or_create(store.clone(), Arc::new(SystemEnv), settings.timestamps.unwrap_or_default())
-                .await?;
+        let timestamps = match settings.timestamps {
+            None if store.get(&layout::entry_key(0)).await?.is_none() => {
+                settings.catalogs.catalogs().timestamps_for_new_lake().await
+            }
+            asked => asked.unwrap_or_default(),
+        };
+        let mut lake = Lake::open_or_create(store.clone(), Arc::new(SystemEnv), timestamps).await?;
         let stored = lake.read(|state| state.timestamps);
         ensure!(
             settings.timestamps.is_none_or(|asked| asked == stored),
@@ -67,8 +74,16 @@ impl Sink {
             stopping.cancelled().await;
             tokio::time::sleep(STOP_GRACE).await;
         };
+        let registration = self.settings.catalogs.catalogs().follow(&self.lake).await;
+        let retention =
+            Retention { default: self.settings.retention, declarations: self.declarations.clone() };
         tokio::select! {
-            result = Worker::new(self.lake.clone(), settings, feed).run(stop) => Ok(result?),
+            result = Worker::new(self.lake.clone(), settings, feed).run(stop) => {
+                result?;
+                let _ = tokio::time::timeout(CATALOG_GRACE, registration.finish()).await;
+                Ok(())
+            }
+            failed = tokio::spawn(retention.enforce(self.lake.clone())) => Ok(failed?.map(drop)?),
             () = out_of_time => {
                 let cause = self.store_outage.cause().unwrap_or_else(|| "it took too long".into());
                 bail!("stopped before the last flush was committed, so the next start reads it again: {cause}")

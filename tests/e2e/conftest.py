@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from harness import Lake, Pipeline, Topic
+from harness.catalogs import Catalog, GlueCatalog, MetastoreCatalog
 from harness.thrift_client import ThriftApi
-from servicelib import up
+from servicelib import Glue, Metastore, shared, up
 
 
 @pytest.fixture(scope="session")
@@ -41,3 +42,21 @@ def data() -> Path:
 @pytest.fixture(scope="session")
 def thrift(tmp_path_factory: pytest.TempPathFactory) -> ThriftApi:
     return ThriftApi(tmp_path_factory.mktemp("thrift"))
+
+
+@pytest.fixture(
+    params=[
+        "metastore",
+        "glue",
+        pytest.param("metastore2", marks=pytest.mark.engines),
+        pytest.param("metastore4", marks=pytest.mark.engines),
+    ]
+)
+def catalog(request: pytest.FixtureRequest, pipeline: Pipeline) -> Catalog:
+    """A new database in each kind of catalog, for the lake of `pipeline`."""
+    up(request.param)
+    service = shared(request.param)
+    assert isinstance(service, Metastore | Glue)
+    catalog = MetastoreCatalog(service) if isinstance(service, Metastore) else GlueCatalog(service)
+    pipeline.lake.env |= catalog.env
+    return catalog

@@ -38,9 +38,9 @@ class Engine(Service):
         self.plugins = list(plugins)
         self.etc = dict(etc or {})
 
-    def query(self, sql: str, user: str = "test") -> list[list[Any]]:
+    def query(self, sql: str, user: str = "test", catalog: str | None = None) -> list[list[Any]]:
         """Runs one statement to its end and returns its rows."""
-        headers = {f"X-{self.name}-User": user}
+        headers = {f"X-{self.name}-User": user} | ({f"X-{self.name}-Catalog": catalog} if catalog else {})
         page = json.loads(http("POST", f"{self.url}/v1/statement", sql.encode(), headers))
         rows: list[list[Any]] = []
         while True:

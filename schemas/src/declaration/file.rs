@@ -89,8 +89,8 @@ fn rules(table: Table) -> Result<Arc<TableRules>, String> {
         Some(Times::One(path)) => vec![path],
         None => Vec::new(),
     };
-    let retention = retention.map(|text| humantime::parse_duration(&text)).transpose();
-    let retention = retention.map_err(|e| format!("retention: {e}; write it like \"90d\""))?;
+    let retention =
+        retention.as_deref().map(self::retention).transpose().map_err(|e| format!("retention: {e}"))?;
     Ok(Arc::new(TableRules { columns, time, json, drop, unwrap, keep_payload, retention, has }))
 }
 
@@ -115,4 +115,13 @@ fn column(name: &str, value: Value) -> Result<DeclaredColumn, String> {
 
 fn one_line(error: toml::de::Error) -> String {
     error.to_string().trim().replace('\n', " ")
+}
+
+/// How long hours are kept. `6m` is refused: whoever meant months would lose everything.
+pub fn retention(text: &str) -> Result<std::time::Duration, String> {
+    match humantime::parse_duration(&text.to_lowercase()) {
+        Ok(kept) if kept.as_secs() >= 3600 => Ok(kept),
+        Ok(_) => Err("it must be an hour or more, such as 90d or 6months".into()),
+        Err(error) => Err(format!("{error}; write it like 90d")),
+    }
 }

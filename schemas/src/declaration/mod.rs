@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::file::retention;
 pub use self::path::FieldPath;
 use crate::names;
 

@@ -48,6 +48,32 @@ impl Hour {
     }
 }
 
+/// Some of one day's hours, a bit each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HoursOfDay(u32);
+
+impl HoursOfDay {
+    fn bit(hour: Hour) -> u32 {
+        1 << hour.0.rem_euclid(24)
+    }
+
+    pub fn insert(&mut self, hour: Hour) {
+        self.0 |= Self::bit(hour);
+    }
+
+    pub fn remove(&mut self, hour: Hour) {
+        self.0 &= !Self::bit(hour);
+    }
+
+    pub fn contains(self, hour: Hour) -> bool {
+        self.0 & Self::bit(hour) != 0
+    }
+
+    pub fn on(self, day: i64) -> impl Iterator<Item = Hour> {
+        (day * 24..(day + 1) * 24).map(Hour).filter(move |&hour| self.contains(hour))
+    }
+}
+
 pub fn entry_key(number: u64) -> String {
     format!("{LOG}{number:020}.json")
 }

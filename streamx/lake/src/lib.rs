@@ -14,6 +14,7 @@ pub mod log;
 mod markers;
 pub mod parquet;
 mod publish;
+pub mod remove;
 pub mod schema;
 pub mod store;
 

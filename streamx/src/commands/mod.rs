@@ -1,4 +1,6 @@
 pub mod audit;
+pub mod ddl;
+pub mod drop;
 pub mod local;
 pub mod run;
 pub mod tables;

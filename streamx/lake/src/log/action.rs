@@ -48,7 +48,7 @@ pub enum Action {
     Published {
         names: Vec<String>,
     },
-    /// Takes published files out of a day as entry `changed` left it. They stay in the store until purged.
+    /// Takes whole, published hours out of a day as entry `changed` left it. They stay in the store until purged.
     RemoveFiles {
         table: String,
         day: i64,
@@ -57,6 +57,11 @@ pub enum Action {
     },
     Purged {
         names: Vec<String>,
+    },
+    /// The hour's `_SUCCESS` may have been deleted, and is to be written again.
+    ReopenHour {
+        table: String,
+        hour: Hour,
     },
     /// Forgets a table that has no files.
     DropTable {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Action, DataFile, Entry, Marker, Source, Stream, StreamKey};
-use crate::layout::Hour;
+use crate::layout::{Hour, HoursOfDay};
 use crate::schema::{Column, Timestamps};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -49,6 +49,8 @@ pub struct Table {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Day {
     pub files: u64,
+    /// The hours that have any.
+    pub hours: HoursOfDay,
     /// The entry that last added or removed any.
     pub changed: u64,
     pub index: Option<String>,
@@ -99,6 +101,9 @@ impl State {
                 self.change_table(table, |table| files.iter().for_each(|file| table.remove(file, number)));
             }
             Action::Purged { names } => names.iter().for_each(|name| drop(self.unpurged.remove(name))),
+            Action::ReopenHour { table, hour } => {
+                self.change_table(table, |table| table.unmarked.insert(*hour, number));
+            }
             Action::DropTable { table } => drop(self.tables.remove(table)),
             Action::RecordStream { key, news } => self.streams.entry(key.clone()).or_default().record(news),
             Action::RestoreStream { key, stream } => {
@@ -127,6 +132,7 @@ impl State {
                 table.days.entry(*day).and_modify(|day| {
                     *day = Day {
                         files: day.files,
+                        hours: day.hours,
                         changed: day.changed,
                         index: Some(object.clone()),
                         ..Day::default()
@@ -173,6 +179,7 @@ impl Table {
         self.unmarked.insert(file.hour, entry);
         let day = self.days.entry(file.hour.day()).or_default();
         (day.files, day.changed) = (day.files + 1, entry);
+        day.hours.insert(file.hour);
         day.added.push(file.clone());
     }
 
@@ -182,6 +189,7 @@ impl Table {
             (self.rows - file.rows, self.files - 1, self.bytes - file.bytes);
         self.unmarked.remove(&file.hour);
         (day.files, day.changed) = (day.files - 1, entry);
+        day.hours.remove(file.hour);
         match day.added.iter().position(|added| added.name == file.name) {
             Some(index) => drop(day.added.remove(index)),
             None => drop(day.removed.insert(file.name.clone())),

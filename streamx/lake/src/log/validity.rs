@@ -73,6 +73,7 @@ pub(crate) fn check(
         }
         Action::Published { .. }
         | Action::Purged { .. }
+        | Action::ReopenHour { .. }
         | Action::RestoreStream { .. }
         | Action::MarkSilent { .. }
         | Action::OpenSource { .. }

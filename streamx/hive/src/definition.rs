@@ -1,0 +1,89 @@
+//! A lake's table in Hive's terms.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use streamx_lake::layout::{Hour, HoursOfDay};
+use streamx_lake::log::State;
+use streamx_lake::schema::{Column, ColumnType};
+
+/// The limit of both the metastore and Glue.
+const MAX_COMMENT_BYTES: usize = 255;
+
+/// What a catalog should say of a table.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Definition {
+    pub created: u64,
+    pub columns: Arc<Vec<Column>>,
+    days: BTreeMap<i64, HoursOfDay>,
+}
+
+impl Definition {
+    /// An hour counts once it has a published file. Sooner, the metastore would create its folder, which
+    /// on S3 is a stray object.
+    pub fn of(state: &State, name: &str) -> Option<Self> {
+        let table = state.tables.get(name)?;
+        let mut days = BTreeMap::from_iter(table.days.iter().map(|(&number, day)| (number, day.hours)));
+        for &(_, hour) in state.unpublished.values().filter(|(table, _)| table == name) {
+            let has_published = table.days.get(&hour.day()).is_some_and(|day| {
+                let mut files = day.added.iter().filter(|file| file.hour == hour);
+                day.index.is_some() || files.any(|file| !state.unpublished.contains_key(&file.name))
+            });
+            if !has_published {
+                days.entry(hour.day()).and_modify(|hours| hours.remove(hour));
+            }
+        }
+        days.retain(|_, hours| *hours != HoursOfDay::default());
+        Some(Self { created: table.created, columns: table.columns.clone(), days })
+    }
+
+    pub fn hours(&self) -> BTreeSet<Hour> {
+        self.days.iter().flat_map(|(&day, hours)| hours.on(day)).collect()
+    }
+}
+
+pub(crate) fn hive_type(kind: ColumnType) -> &'static str {
+    if kind == ColumnType::Json { "string" } else { kind.name() }
+}
+
+/// The field that a column comes from.
+pub(crate) fn comment(column: &Column) -> String {
+    let source = column.origin.to_string();
+    if source.len() <= MAX_COMMENT_BYTES {
+        return source;
+    }
+    format!("{}...", &source[..source.floor_char_boundary(MAX_COMMENT_BYTES - 3)])
+}
+
+/// `lake` is an absolute path or an `s3://` URL.
+pub(crate) fn table_location(lake: &str, table: &str, s3_scheme: &str) -> String {
+    match lake.strip_prefix("s3://") {
+        Some(path) => format!("{s3_scheme}://{path}/{table}"),
+        None => format!("file://{lake}/{table}"),
+    }
+}
+
+/// Catalogs respell locations, and Hadoop has three schemes for S3.
+pub(crate) fn is_same_place(one: &str, other: &str) -> bool {
+    fn parts(location: &str) -> (&str, &str) {
+        let (scheme, path) = location.split_once(':').unwrap_or_default();
+        (if matches!(scheme, "s3a" | "s3n") { "s3" } else { scheme }, path.trim_matches('/'))
+    }
+    parts(one) == parts(other)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_spelling_may_differ_between_locations() {
+        assert!(is_same_place("s3a://bucket/lake/t/", "s3://bucket/lake/t"));
+        assert!(is_same_place("file:/lake/t", "file:///lake/t"));
+        for other in
+            ["s3://bucket/lake/t2", "s3://bucket/Lake/t", "hdfs://bucket/lake/t", "/bucket/lake/t", ""]
+        {
+            assert!(!is_same_place(other, "s3://bucket/lake/t"), "{other}");
+        }
+    }
+}

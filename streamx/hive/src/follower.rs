@@ -1,0 +1,207 @@
+//! Keeps one catalog in step with the log. Every worker runs one, so none depends on another. It remembers
+//! what it has registered, and calls the catalog only when the log comes to differ from that.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use metricsd_config::logs::Outage;
+use metricsd_config::metrics::{IntGaugeVec, gauge_by};
+use streamx_lake::Lake;
+use streamx_lake::log::State;
+use streamx_lake::schema::Timestamps;
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::catalog::{Catalog, Failure, Result, unless_missing};
+use crate::definition::Definition;
+use crate::table::TableUpdate;
+
+/// How often it looks at the log's length in memory.
+const GLANCE: Duration = Duration::from_millis(50);
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_OUTAGE_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_TABLE_PAUSE: Duration = Duration::from_secs(60);
+/// How often it forgets what it knows and reads the catalog, to mend what others have removed.
+const SURVEY_EVERY: Duration = Duration::from_secs(3600);
+
+static BACKLOG: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    gauge_by("streamx_catalog_backlog", "Tables with committed changes that the catalog may lack", "catalog")
+});
+static REFUSED: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    gauge_by("streamx_catalog_refused_tables", "Tables that the catalog refuses, or has elsewhere", "catalog")
+});
+
+/// A table that failed, and waits while the others go on.
+struct Setback {
+    outage: Outage,
+    pause: Duration,
+    retry_at: Instant,
+    /// The catalog's table of that name is not the lake's, so nothing there points to its files.
+    elsewhere: bool,
+}
+
+pub(crate) struct Follower<C> {
+    lake: Arc<Lake>,
+    catalog: C,
+    /// Every table that may be in the catalog, and what the catalog holds of it, if that is known.
+    known: BTreeMap<String, Option<Definition>>,
+    setbacks: BTreeMap<String, Setback>,
+    survey_at: Instant,
+    /// The log's length when the last complete round began.
+    followed: u64,
+}
+
+impl<C: Catalog> Follower<C> {
+    pub fn new(lake: Arc<Lake>, catalog: C) -> Self {
+        let (known, setbacks) = Default::default();
+        Self { lake, catalog, known, setbacks, survey_at: Instant::now(), followed: 0 }
+    }
+
+    pub async fn run(mut self, last_round: CancellationToken) {
+        let outage = Outage::new(format!("registration in {}", self.catalog.name()));
+        let mut pause = GLANCE;
+        loop {
+            let is_last = last_round.is_cancelled();
+            if self.has_work() {
+                match self.round().await {
+                    Ok(()) => {
+                        outage.succeeded();
+                        pause = GLANCE;
+                    }
+                    Err(failure) => {
+                        outage.failed(failure);
+                        pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_OUTAGE_PAUSE);
+                    }
+                }
+                self.catalog.rest();
+            }
+            if is_last {
+                return;
+            }
+            let _ = timeout(pause, last_round.cancelled()).await;
+        }
+    }
+
+    fn has_work(&self) -> bool {
+        let now = Instant::now();
+        self.lake.read(|state| state.log_length) > self.followed
+            || now >= self.survey_at
+            || self.setbacks.values().any(|setback| now >= setback.retry_at)
+    }
+
+    fn outdated(&self, state: &State) -> Vec<String> {
+        let names: BTreeSet<_> = state.tables.keys().chain(self.known.keys()).collect();
+        let is_current = |name: &String| {
+            self.known.get(name).is_some_and(|known| known.is_some() && *known == Definition::of(state, name))
+        };
+        names.into_iter().filter(|name| !is_current(name)).cloned().collect()
+    }
+
+    async fn round(&mut self) -> Result<()> {
+        let backlog = BACKLOG.with_label_values(&[C::KIND]);
+        if Instant::now() >= self.survey_at {
+            backlog.set(self.lake.read(|state| self.outdated(state).len()) as i64);
+            self.survey().await?;
+        }
+        let (length, outdated) = self.lake.read(|state| (state.log_length, self.outdated(state)));
+        backlog.set(outdated.len() as i64);
+        for name in outdated {
+            if self.setbacks.get(&name).is_none_or(|setback| Instant::now() >= setback.retry_at) {
+                self.update(&name).await?;
+            }
+            if !self.setbacks.contains_key(&name) {
+                backlog.dec();
+            }
+        }
+        REFUSED.with_label_values(&[C::KIND]).set(self.setbacks.len() as i64);
+
+        let is_stuck = |table: &str| self.setbacks.get(table).is_some_and(|setback| !setback.elsewhere);
+        let first_stuck = self.lake.read(|state| {
+            state.unpurged.values().filter(|(table, ..)| is_stuck(table)).map(|(.., entry)| *entry).min()
+        });
+        self.lake.note_catalog(&self.catalog.name(), first_stuck.unwrap_or(length).min(length)).await?;
+        self.followed = length;
+        Ok(())
+    }
+
+    async fn survey(&mut self) -> Result<()> {
+        self.ensure_database().await?;
+        // From here on, files are not deleted before this catalog has dropped their partitions.
+        self.lake.note_catalog(&self.catalog.name(), 0).await?;
+        if self.lake.read(|state| state.timestamps) == Timestamps::Int64
+            && !self.catalog.reads_int64_timestamps().await?
+        {
+            tracing::warn!(
+                "this lake stores timestamps as INT64, which Hive before 4 cannot read, and {} is that old; \
+                 other engines can, and a lake for Hive needs --timestamps int96",
+                self.catalog.name()
+            );
+        }
+        // The lake may have dropped some of these since a worker last ran.
+        let listed = self.catalog.table_names().await?;
+        self.known =
+            listed.into_iter().chain(self.setbacks.keys().cloned()).map(|name| (name, None)).collect();
+        self.survey_at = Instant::now() + SURVEY_EVERY;
+        Ok(())
+    }
+
+    async fn ensure_database(&mut self) -> Result<()> {
+        if unless_missing(self.catalog.check_database().await)?.is_none()
+            && let Err(failure) = self.catalog.create_database().await
+        {
+            // Another worker may have been first.
+            return self.catalog.check_database().await.map_err(|_| failure);
+        }
+        Ok(())
+    }
+
+    /// Fails only if the whole catalog does.
+    async fn update(&mut self, name: &str) -> Result<()> {
+        let before = self.known.insert(name.to_owned(), None).flatten();
+        let mut result = self.table(name).apply(before.as_ref()).await;
+        // Most refusals are lost races with other workers, which a second look settles.
+        if let Err(Failure::Refused(_) | Failure::Missing(_)) = result {
+            self.ensure_database().await?;
+            result = self.table(name).apply(None).await;
+        }
+        match result {
+            Ok(registered) => {
+                match registered {
+                    Some(_) => self.known.insert(name.to_owned(), registered),
+                    None => self.known.remove(name),
+                };
+                self.setbacks.remove(name).inspect(|setback| setback.outage.succeeded());
+            }
+            Err(failure @ Failure::Unavailable(_)) => return Err(failure),
+            // Someone else's table in the same database, which this worker may not even read.
+            Err(_) if before.is_none() && !self.concerns_lake(name) => drop(self.known.remove(name)),
+            Err(failure) => self.set_back(name, failure),
+        }
+        Ok(())
+    }
+
+    fn table<'a>(&'a mut self, name: &'a str) -> TableUpdate<'a, C> {
+        TableUpdate { lake: &self.lake, catalog: &mut self.catalog, name }
+    }
+
+    fn concerns_lake(&self, name: &str) -> bool {
+        self.setbacks.contains_key(name)
+            || self.lake.read(|state| {
+                state.tables.contains_key(name) || state.unpurged.values().any(|(table, ..)| table == name)
+            })
+    }
+
+    fn set_back(&mut self, name: &str, failure: Failure) {
+        let setback = self.setbacks.entry(name.to_owned()).or_insert_with(|| Setback {
+            outage: Outage::new(format!("registration of {name} in {}", self.catalog.name())),
+            pause: FIRST_PAUSE,
+            retry_at: Instant::now(),
+            elsewhere: false,
+        });
+        setback.retry_at = Instant::now() + setback.pause;
+        setback.pause = LONGEST_TABLE_PAUSE.min(setback.pause * 2);
+        setback.elsewhere = matches!(failure, Failure::Elsewhere(_));
+        setback.outage.failed(failure);
+    }
+}

@@ -1,0 +1,87 @@
+//! Makes a lake's tables known to query engines: as [`ddl`] to run, or by keeping [`Catalogs`] in step
+//! with the commit log. `docs/catalogs.md` is the manual.
+
+mod catalog;
+pub mod ddl;
+mod definition;
+mod follower;
+mod glue;
+mod metastore;
+mod record;
+mod table;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use streamx_lake::Lake;
+use streamx_lake::schema::Timestamps;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::catalog::Catalog;
+use crate::follower::Follower;
+use crate::glue::Glue;
+pub use crate::metastore::Address;
+use crate::metastore::Metastore;
+
+/// How long the creation of a lake waits to learn the metastore's version.
+const VERSION_WAIT: Duration = Duration::from_secs(10);
+
+/// Where a lake's tables are registered.
+pub struct Catalogs {
+    /// The replicas of one metastore, or none.
+    pub metastore: Vec<Address>,
+    pub glue: bool,
+    pub database: String,
+}
+
+/// Keeps catalogs up to date until it is finished or dropped.
+pub struct Registration {
+    followers: JoinSet<()>,
+    last_round: CancellationToken,
+}
+
+impl Catalogs {
+    fn metastore(&self) -> Option<Metastore> {
+        (!self.metastore.is_empty()).then(|| Metastore::new(self.metastore.clone(), &self.database))
+    }
+
+    /// The choice is for good, so in doubt it is the form that every engine reads.
+    pub async fn timestamps_for_new_lake(&self) -> Timestamps {
+        let Some(mut metastore) = self.metastore() else { return Timestamps::default() };
+        let cause = match tokio::time::timeout(VERSION_WAIT, metastore.reads_int64_timestamps()).await {
+            Ok(Ok(true)) => return Timestamps::Int64,
+            Ok(Ok(false)) => {
+                tracing::info!("the new lake stores timestamps as INT96, which Hive before 4 needs");
+                return Timestamps::Int96;
+            }
+            Ok(Err(failure)) => failure.to_string(),
+            Err(_) => "it did not answer".into(),
+        };
+        tracing::warn!(
+            "the new lake stores timestamps as INT96, which every Hive reads, because the metastore's \
+             version is unknown: {cause}"
+        );
+        Timestamps::Int96
+    }
+
+    pub async fn follow(&self, lake: &Arc<Lake>) -> Registration {
+        let (mut followers, last_round) = (JoinSet::new(), CancellationToken::new());
+        if let Some(metastore) = self.metastore() {
+            followers.spawn(Follower::new(lake.clone(), metastore).run(last_round.clone()));
+        }
+        if self.glue {
+            followers
+                .spawn(Follower::new(lake.clone(), Glue::new(&self.database).await).run(last_round.clone()));
+        }
+        Registration { followers, last_round }
+    }
+}
+
+impl Registration {
+    /// Makes one more attempt at all that has been committed, and ends.
+    pub async fn finish(self) {
+        self.last_round.cancel();
+        self.followers.join_all().await;
+    }
+}

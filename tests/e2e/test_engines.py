@@ -1,0 +1,140 @@
+"""Every engine reads the same values from a table that gained columns, with no repair command."""
+
+import json
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pytest
+
+from harness import Lake, Pipeline, streamx
+from harness.catalogs import MetastoreCatalog
+from servicelib import Metastore, Metastore4, Presto, Spark, Trino, shared, up
+from servicelib.hive import HIVE_3, HIVE_4, Hive
+
+Run = Callable[[Sequence[str]], list[list[Any]]]
+ZONE = "Asia/Kathmandu"
+JAVA_OPTIONS = f"-Duser.timezone={ZONE} -Dfile.encoding=UTF-8 -XX:+UseSerialGC -XX:TieredStopAtLevel=1"
+AWKWARD_KEY = "it's `a`; \\ ${env:HOME} --"
+
+# Each is a file of its own. The second adds columns to an hour that is registered already.
+EVENTS: list[tuple[str, object]] = [
+    ("2026-03-01T10:00:00.001Z", {"select": "größe ✓", "Task ID": 2**63 - 1}),
+    ("2026-03-01T10:59:59.999Z", {"Task ID": -7, "order": 0.1, "end": True, "tags": ["a"]}),
+    ("2026-03-08T23:30:00.123Z", {"order": 2.5, "end": False, AWKWARD_KEY: "x"}),
+    ("2026-03-08T23:45:00.456Z", b"\xff\x00"),
+]
+COLUMNS = ["select", "task_id", "order", "end", "tags", "it_s_a_env_home", "dt", "hour"]
+EXPECTED = [
+    ["2026-03-01 10:00:00.001", None, "größe ✓", 2**63 - 1, None, None, None, None, "2026-03-01", "10"],
+    ["2026-03-01 10:59:59.999", None, None, -7, 0.1, True, '["a"]', None, "2026-03-01", "10"],
+    ["2026-03-08 23:30:00.123", None, None, None, 2.5, False, None, "x", "2026-03-08", "23"],
+    ["2026-03-08 23:45:00.456", "FF00", None, None, None, None, None, None, "2026-03-08", "23"],
+]
+
+
+def fill(pipeline: Pipeline, *flags: str, catalog: MetastoreCatalog | None = None) -> None:
+    """The table's name is a reserved word too."""
+    local = pipeline.local(*flags)
+    for count, (time, payload) in enumerate(EVENTS, 1):
+        local.post("table", payload, event_time=time)
+        pipeline.lake.wait_for_rows("table", count)
+        if catalog:
+            catalog.wait_for_hours("table", *{time[:13] for time, _ in EVENTS[:count]})
+    local.stop()
+
+
+def select(table: str, quote: str, time: str = "event_time", to_hex: str = "hex") -> str:
+    columns = ", ".join(f"{quote}{name}{quote}" for name in COLUMNS)
+    return f"SELECT {time}, {to_hex}(payload_bytes), {columns} FROM {table}{quote}table{quote}"
+
+
+def as_text(rows: Sequence[Sequence[object]]) -> list[list[str]]:
+    def text(value: object) -> str:
+        return "NULL" if value is None else json.dumps(value) if isinstance(value, bool) else str(value)
+
+    return sorted([text(value) for value in row] for row in rows)
+
+
+def ddl(lake: Lake, dialect: str, database: str) -> list[str]:
+    return list(lake.report("ddl", "table", "--dialect", dialect, "--database", database)["statements"])
+
+
+def check_engine(pipeline: Pipeline, metastore: Metastore, form: str, dialect: str, run: Run) -> None:
+    """Reads the registered table, and one made by running `streamx ddl` twice."""
+    catalog = MetastoreCatalog(metastore)
+    fill(pipeline, *catalog.flags, "--timestamps", form, catalog=catalog)
+    by_hand = MetastoreCatalog(metastore)
+    databases = (catalog.database, by_hand.database)
+    if dialect == "trino":
+        queries = [select(f"{database}.", '"', to_hex="to_hex") for database in databases]
+    else:
+        queries = [select(f"{database}.", "`") for database in databases]
+    rows = run([*ddl(pipeline.lake, dialect, by_hand.database) * 2, *queries])
+    assert as_text([row for row in rows if len(row) > 1]) == as_text(EXPECTED * 2)
+    for each in (catalog, by_hand):
+        assert each.wait_for_column("table", "tags").columns["it_s_a_env_home"] == ("string", AWKWARD_KEY)
+
+
+@pytest.mark.parametrize("form", ["int96", "int64"])
+@pytest.mark.parametrize("kind", [Trino, pytest.param(Presto, marks=pytest.mark.engines)])
+def test_trino_and_presto(pipeline: Pipeline, kind: type[Trino | Presto], form: str) -> None:
+    up("metastore", kind.name)
+
+    def run(statements: Sequence[str]) -> list[list[Any]]:
+        return [row for sql in statements for row in shared(kind).query(sql, catalog="hive")]
+
+    check_engine(pipeline, shared(Metastore), form, "trino", run)
+
+
+@pytest.mark.engines
+@pytest.mark.parametrize("form", ["int96", "int64"])
+def test_spark(pipeline: Pipeline, tmp_path: Path, form: str) -> None:
+    up("s3", "metastore", "spark")
+
+    def run(statements: Sequence[str]) -> list[list[Any]]:
+        (tmp_path / "script.sql").write_text("".join(f"{sql};\n" for sql in statements))
+        # Spark's timestamps are instants, which it shows in the session's zone.
+        zones = ["--conf", "spark.sql.session.timeZone=UTC", "--driver-java-options", JAVA_OPTIONS]
+        command = [str(shared(Spark).bin / "spark-sql"), "--silent", *zones, "-f", "script.sql"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr[-4000:]
+        return [line.split("\t") for line in done.stdout.splitlines()]
+
+    check_engine(pipeline, shared(Metastore), form, "spark", run)
+
+
+@pytest.mark.engines
+@pytest.mark.parametrize(("major", "form"), [(3, "int96"), (4, "int96"), (4, "int64")])
+def test_hive(pipeline: Pipeline, tmp_path: Path, major: int, form: str) -> None:
+    release, metastore = (HIVE_3, shared(Metastore)) if major == 3 else (HIVE_4, shared(Metastore4))
+    up(metastore.name)
+    hive = Hive(tmp_path / "hive", release, metastore)
+    check_engine(pipeline, metastore, form, "hive", lambda statements: hive.run(statements, ZONE))
+
+
+@pytest.mark.parametrize("form", ["int96", "int64"])
+def test_duckdb(standalone: Pipeline, form: str) -> None:
+    standalone.lake = Lake(standalone.folder / "it's a lake")
+    fill(standalone, "--timestamps", form)
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        connection.execute("SET TimeZone = 'UTC'")
+        connection.execute(streamx("ddl", "--dialect", "DuckDB", "--lake", standalone.lake.location).stdout)
+        rows = connection.execute(select("", '"', "strftime(event_time, '%Y-%m-%d %H:%M:%S.%g')")).fetchall()
+    assert as_text(rows) == as_text(EXPECTED)
+    assert "on S3" in streamx("ddl", "--dialect", "athena", "--lake", standalone.lake.location).stderr
+
+
+@pytest.mark.engines
+def test_hive_accepts_athenas_statement(pipeline: Pipeline, tmp_path: Path) -> None:
+    """Athena cannot be run here, but its DDL is Hive's."""
+    up("metastore")
+    fill(pipeline)
+    catalog = MetastoreCatalog(shared(Metastore))
+    Hive(tmp_path / "hive", HIVE_3, catalog.service).run(ddl(pipeline.lake, "athena", catalog.database))
+    table = catalog.wait_for_column("table", "tags")
+    assert table.location == f"{pipeline.lake.location}/table"
+    assert table.properties["projection.dt.range"] == "2026-03-01,NOW+1DAYS"
+    assert table.properties["projection.hour.digits"] == "2"

@@ -1,0 +1,148 @@
+"""Retention and `streamx drop`."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from harness import Lake, Pipeline, eventually, streamx
+from harness.catalogs import Catalog
+
+TEN, ELEVEN, NOON = "2026-03-01T10", "2026-03-01T11", "2026-03-01T12"
+
+
+def days_ago(days: int) -> str:
+    return (datetime.now(UTC) - timedelta(days=days)).strftime("%Y-%m-%dT%H")
+
+
+def stored_hours(lake: Lake, table: str) -> set[str]:
+    """The hours that have anything in the store, be it only a marker."""
+    return {f"{dt[3:]}T{hour[5:]}" for _, dt, hour, _ in (key.split("/") for key in lake.keys(table))}
+
+
+def wait_for_marker(lake: Lake, hour: str, rows: int) -> None:
+    def counted() -> bool:
+        try:
+            return bool((lake.marker("task", *hour.split("T")) or {}).get("rows") == rows)
+        except Exception:
+            # It may be deleted between the listing and the read.
+            return False
+
+    eventually(counted, f"a marker of {rows} rows")
+
+
+def test_retention_is_off_until_set_and_a_declaration_wins(
+    pipeline: Pipeline, catalog: Catalog, tmp_path: Path
+) -> None:
+    lake, hours = pipeline.lake, [days_ago(400), days_ago(20), days_ago(1)]
+    keeping = pipeline.local(*catalog.flags)
+    for hour in hours:
+        keeping.post("task", {"n": 1}, event_time=hour)
+        keeping.post("work", {"n": 1}, event_time=hour)
+    wait_for_marker(lake, hours[0], 1)
+    catalog.wait_for_hours("work", *hours)
+    assert keeping.stop() == 0
+    assert stored_hours(lake, "task") == set(hours)
+
+    (tmp_path / "work.toml").write_text("retention = '30d'")
+    pipeline.local(*catalog.flags, "--retention", "7D", "--declarations", tmp_path)
+    for table, kept in (("task", hours[2:]), ("work", hours[1:])):
+        eventually(lambda: stored_hours(lake, table) == set(kept), f"{table}'s old hours to go")
+        assert sorted(catalog.partitions(table)) == kept
+        assert lake.report("tables", table)["rows"] == lake.count(table) == len(kept)
+
+
+def test_drop_shows_what_would_go_and_asks(standalone: Pipeline) -> None:
+    local, lake = standalone.local(), standalone.lake
+    for hour in (TEN, ELEVEN, NOON):
+        local.post_lines("task", [{"n": 1}, {"n": 2}], event_time=hour)
+    wait_for_marker(lake, ELEVEN, 2)
+    local.stop()
+    drop = ["drop", "Task", "--lake", lake.location]
+
+    for answer in ("", "\n", "no\n"):
+        refused = streamx(*drop, stdin=answer)
+        assert refused.returncode == 1
+        assert "the whole table task" in refused.stderr
+        assert "6 rows in 3 hours" in refused.stderr
+    for flags, named in (
+        (["--from", "20260301"], "like 2026-03-01"),
+        (["--to", f"{NOON}:30"], "whole hour"),
+        (["--from", NOON, "--to", TEN], "--to must be after"),
+    ):
+        assert named in streamx(*drop, "--yes", *flags).stderr
+    assert "no table work" in streamx("drop", "work", "--yes", "--lake", lake.location).stderr
+    assert lake.report("drop", "task", "--to", "2026-03-01")["rows"] == 0
+    assert lake.count("task") == 6
+
+    done = streamx(*drop, "--from", ELEVEN, "--to", NOON, stdin="Y\r\n")
+    assert "2 rows in 1 hours" in done.stdout
+    assert stored_hours(lake, "task") == {TEN, NOON}
+    assert streamx(*drop, "--yes").returncode == 0
+    assert not (lake.folder / "task").exists()
+    assert "task" not in [table["name"] for table in lake.report("tables")["tables"]]
+
+
+def test_files_wait_for_the_catalog_and_late_rows_outlive_the_drop(
+    pipeline: Pipeline, catalog: Catalog
+) -> None:
+    lake, first = pipeline.lake, pipeline.local(*catalog.flags)
+    for hour in (TEN, ELEVEN, NOON):
+        first.post_lines("task", [{"n": 1}, {"n": 2}], event_time=hour)
+    wait_for_marker(lake, TEN, 2)
+    catalog.wait_for_hours("task", TEN, ELEVEN, NOON)
+    first.stop()
+
+    # This leaves what a crash after the first step would.
+    report = lake.report("drop", "task", "--to", NOON, "--yes", "--catalog-wait", "1ms")
+    assert (report["rows"], len(report["waiting_for"])) == (4, 1)
+    without_catalog = pipeline.local()
+    late = without_catalog.post("task", {"n": 3}, event_time=TEN).ids
+    wait_for_marker(lake, TEN, 1)
+    without_catalog.stop()
+    assert lake.count("task") == 7
+
+    pipeline.local(*catalog.flags)
+    eventually(lambda: sum(key.endswith(".parquet") for key in lake.keys("task")) == 2, "the purge")
+    assert stored_hours(lake, "task") == set(catalog.partitions("task")) == {TEN, NOON}
+    assert lake.query("task", "SELECT event_id FROM t WHERE hour = '10'") == [(late[0],)]
+    wait_for_marker(lake, TEN, 1)
+
+
+def test_drops_race_with_a_worker_that_fills_the_same_hour(pipeline: Pipeline, catalog: Catalog) -> None:
+    lake, local = pipeline.lake, pipeline.local(*catalog.flags, flush="20ms")
+    local.post("task", {"n": 0}, event_time=TEN)
+    catalog.wait_for_hours("task", TEN)
+    with ThreadPoolExecutor() as pool:
+        drop = ("drop", "task", "--to", ELEVEN, "--yes", *catalog.flags)
+        dropping = pool.submit(lambda: sum(lake.report(*drop)["rows"] for _ in range(5)))
+        posted = 1
+        while not dropping.done():
+            posted += len(local.post("task", {"n": posted}, event_time=TEN).ids)
+    local.post("task", {"n": posted}, event_time=TEN)
+    left = posted + 1 - dropping.result()
+
+    wait_for_marker(lake, TEN, left)
+    files = lake.report("tables", "task")["files"]
+    eventually(lambda: len(lake.keys("task")) == files + 1, "only the last files and their marker")
+    assert lake.query("task", "SELECT count(*), min(n) FROM t") == [(left, posted + 1 - left)]
+    catalog.wait_for_hours("task", TEN)
+
+
+def test_a_dropped_table_leaves_the_catalog_and_can_start_anew(pipeline: Pipeline, catalog: Catalog) -> None:
+    lake, local = pipeline.lake, pipeline.local(*catalog.flags)
+    for table in ("task", "work"):
+        local.post(table, {"old": 1}, event_time=TEN)
+        catalog.wait_for_hours(table, TEN)
+    local.stop()
+    assert lake.report("drop", "work", "--yes", *catalog.flags)["waiting_for"] == []
+    assert (catalog.table("work"), lake.keys("work")) == (None, [])
+
+    # The catalog never sees the moment between the old table and the new.
+    lake.report("drop", "task", "--yes", "--catalog-wait", "1ms")
+    without_catalog = pipeline.local()
+    without_catalog.post("task", {"new": "a"}, event_time=ELEVEN)
+    without_catalog.stop()
+    local.start()
+    assert "old" not in catalog.wait_for_column("task", "new").columns
+    catalog.wait_for_hours("task", ELEVEN)
+    eventually(lambda: stored_hours(lake, "task") == {ELEVEN}, "the old files to go")
