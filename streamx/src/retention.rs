@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use metricsd_schemas::declaration::Declarations;
 use metricsd_schemas::time;
@@ -11,6 +11,8 @@ use streamx_lake::{Lake, Result};
 
 /// With nothing to drop, a turn only looks at memory.
 const EVERY: Duration = Duration::from_secs(1);
+/// Files that wait for a catalog are looked at again when the log grows, or after this long.
+const RECHECK_WAITING: Duration = Duration::from_secs(600);
 
 pub struct Retention {
     /// For tables whose declaration sets none.
@@ -20,6 +22,7 @@ pub struct Retention {
 
 impl Retention {
     pub async fn enforce(self, lake: Arc<Lake>) -> Result<Infallible> {
+        let (mut purged_through, mut purged_at) = (0, Instant::now());
         loop {
             for table in lake.read(|state| Vec::from_iter(state.tables.keys().cloned())) {
                 let Some(kept) = self.declarations.rules(&table).retention.or(self.default) else { continue };
@@ -31,7 +34,11 @@ impl Retention {
                     tracing::info!("retention dropped {} rows of {table} from before {before}", removed.rows);
                 }
             }
-            lake.purge().await?;
+            let length = lake.read(|state| state.log_length);
+            if length > purged_through || purged_at.elapsed() >= RECHECK_WAITING {
+                lake.purge().await?;
+                (purged_through, purged_at) = (length, Instant::now());
+            }
             tokio::time::sleep(EVERY).await;
         }
     }

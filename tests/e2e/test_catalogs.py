@@ -1,14 +1,19 @@
 """Registration in Hive's metastore and in Glue."""
 
+import http.client
 import json
 import signal
+import socket
 from pathlib import Path
 
 import pytest
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 
 from harness import Lake, Pipeline, eventually, streamx
 from harness.catalogs import Catalog, GlueCatalog, MetastoreCatalog
-from servicelib import Glue, Metastore, Minio, free_port, shared, up
+from servicelib import Glue, Metastore, Minio, aws, free_port, shared, up
 
 TEN, ELEVEN, NOON = "2026-03-01T10", "2026-03-01T11", "2026-03-01T12"
 
@@ -126,13 +131,41 @@ def test_a_metastore_down_across_the_hour_delays_only_registration(
         assert all("b" in partition.columns for partition in catalog.partitions("task").values())
 
 
-def test_a_lake_created_in_an_outage_suits_every_hive(standalone: Pipeline) -> None:
-    local = standalone.local("--metastore", f"thrift://127.0.0.1:{free_port()}")
-    local.post("task", {"n": 1})
-    standalone.lake.wait_for_rows("task", 1)
-    assert timestamp_form(standalone.lake) == "int96"
-    assert "version is unknown" in local.log
-    assert local.stop() == 0
+def test_a_lake_created_while_the_metastore_hangs_suits_every_hive(standalone: Pipeline) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        local = standalone.local("--metastore", f"thrift://127.0.0.1:{silent.getsockname()[1]}")
+        local.post("task", {"n": 1})
+        standalone.lake.wait_for_rows("task", 1)
+        assert timestamp_form(standalone.lake) == "int96"
+        assert "version is unknown" in local.log
+        assert local.stop() == 0
+
+
+def test_requests_to_glue_are_signed_as_botocore_signs_them(standalone: Pipeline) -> None:
+    """moto checks no signatures."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/"
+        token = {"AWS_SESSION_TOKEN": "session-secret", "AWS_ENDPOINT_URL_GLUE": url}
+        local = standalone.local("--glue", env=aws.ACCOUNT | token)
+        with server.accept()[0] as connection, connection.makefile("rb") as stream:
+            assert stream.readline() == b"POST / HTTP/1.1\r\n"
+            headers = dict(http.client.parse_headers(stream).items())
+            body = stream.read(int(headers.pop("content-length")))
+            error = json.dumps({"__type": "InvalidSignatureException", "message": f"No.\n{headers}"}).encode()
+            connection.sendall(b"HTTP/1.1 400 \r\ncontent-length: %d\r\n\r\n%s" % (len(error), error))
+        eventually(lambda: "InvalidSignatureException" in local.log, "a warning")
+    assert "session-secret" not in local.log
+    assert (headers["x-amz-target"], headers["x-amz-security-token"]) == (
+        "AWSGlue.GetDatabase",
+        "session-secret",
+    )
+
+    signed = headers.pop("authorization")
+    request = AWSRequest("POST", url, headers, body)
+    request.context["timestamp"] = headers["x-amz-date"]
+    signer = SigV4Auth(Credentials(aws.ACCESS_KEY, aws.SECRET_KEY), "glue", aws.REGION)
+    to_sign = signer.string_to_sign(request, signer.canonical_request(request))
+    assert signed.endswith(f"Signature={signer.signature(to_sign, request)}")
 
 
 def test_a_stopping_worker_registers_its_last_flush(standalone: Pipeline) -> None:

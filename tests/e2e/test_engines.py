@@ -27,7 +27,7 @@ EVENTS: list[tuple[str, object]] = [
     ("2026-03-08T23:45:00.456Z", b"\xff\x00"),
 ]
 COLUMNS = ["select", "task_id", "order", "end", "tags", "it_s_a_env_home", "dt", "hour"]
-EXPECTED = [
+EXPECTED: list[list[object]] = [
     ["2026-03-01 10:00:00.001", None, "größe ✓", 2**63 - 1, None, None, None, None, "2026-03-01", "10"],
     ["2026-03-01 10:59:59.999", None, None, -7, 0.1, True, '["a"]', None, "2026-03-01", "10"],
     ["2026-03-08 23:30:00.123", None, None, None, 2.5, False, None, "x", "2026-03-08", "23"],

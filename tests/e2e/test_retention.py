@@ -1,5 +1,6 @@
 """Retention and `streamx drop`."""
 
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -106,6 +107,23 @@ def test_files_wait_for_the_catalog_and_late_rows_outlive_the_drop(
     assert stored_hours(lake, "task") == set(catalog.partitions("task")) == {TEN, NOON}
     assert lake.query("task", "SELECT event_id FROM t WHERE hour = '10'") == [(late[0],)]
     wait_for_marker(lake, TEN, 1)
+
+
+def test_a_worker_that_slept_through_a_drop_and_a_refill_restores_the_partition(
+    pipeline: Pipeline, catalog: Catalog
+) -> None:
+    lake, sleeper = pipeline.lake, pipeline.local(*catalog.flags)
+    sleeper.post("task", {"n": 1}, event_time=TEN)
+    wait_for_marker(lake, TEN, 1)
+    catalog.wait_for_hours("task", TEN)
+    sleeper.send(signal.SIGSTOP)
+    lake.report("drop", "task", "--to", NOON, "--yes", *catalog.flags)
+    assert catalog.partitions("task") == {}
+    without_catalog = pipeline.local()
+    without_catalog.post("task", {"n": 2}, event_time=TEN)
+    without_catalog.stop()
+    sleeper.send(signal.SIGCONT)
+    catalog.wait_for_hours("task", TEN)
 
 
 def test_drops_race_with_a_worker_that_fills_the_same_hour(pipeline: Pipeline, catalog: Catalog) -> None:

@@ -15,6 +15,7 @@ const MAX_COMMENT_BYTES: usize = 255;
 pub(crate) struct Definition {
     pub created: u64,
     pub columns: Arc<Vec<Column>>,
+    pub last_removal: u64,
     days: BTreeMap<i64, HoursOfDay>,
 }
 
@@ -34,7 +35,12 @@ impl Definition {
             }
         }
         days.retain(|_, hours| *hours != HoursOfDay::default());
-        Some(Self { created: table.created, columns: table.columns.clone(), days })
+        Some(Self {
+            created: table.created,
+            columns: table.columns.clone(),
+            last_removal: table.last_removal,
+            days,
+        })
     }
 
     pub fn hours(&self) -> BTreeSet<Hour> {

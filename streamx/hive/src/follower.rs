@@ -76,7 +76,7 @@ impl<C: Catalog> Follower<C> {
                 }
                 self.catalog.rest();
             }
-            if is_last {
+            if is_last && (outage.cause().is_some() || !self.has_work()) {
                 return;
             }
             let _ = timeout(pause, last_round.cancelled()).await;
@@ -109,6 +109,8 @@ impl<C: Catalog> Follower<C> {
         for name in outdated {
             if self.setbacks.get(&name).is_none_or(|setback| Instant::now() >= setback.retry_at) {
                 self.update(&name).await?;
+                // If the log moved on meanwhile, the update may have undone another worker's newer one.
+                self.lake.catch_up().await?;
             }
             if !self.setbacks.contains_key(&name) {
                 backlog.dec();

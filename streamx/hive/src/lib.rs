@@ -25,7 +25,7 @@ pub use crate::metastore::Address;
 use crate::metastore::Metastore;
 
 /// How long the creation of a lake waits to learn the metastore's version.
-const VERSION_WAIT: Duration = Duration::from_secs(10);
+const VERSION_WAIT: Duration = Duration::from_secs(5);
 
 /// Where a lake's tables are registered.
 pub struct Catalogs {

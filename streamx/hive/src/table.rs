@@ -26,13 +26,17 @@ impl<C: Catalog> TableUpdate<'_, C> {
     pub async fn apply(&mut self, before: Option<&Definition>) -> Result<Option<Definition>> {
         let mut found = unless_missing(self.catalog.table(self.name).await)?;
         let is_here = found.as_ref().is_some_and(|table| self.is_here(table));
-        let mut registered =
-            match before.filter(|before| self.identity_of(&found) == Some(&self.identity(before))) {
-                Some(before) => before.hours(),
-                None if is_here => self.catalog.hours(self.name).await?.into_iter().collect(),
-                None => BTreeSet::new(),
-            };
-        let wanted = self.definition().await?;
+        let before = before.filter(|before| self.identity_of(&found) == Some(&self.identity(before)));
+        let mut registered = before.filter(|_| is_here).map(Definition::hours).unwrap_or_default();
+        let mut wanted = self.definition().await?;
+        // After a removal, another process may have dropped a partition whose hour has been filled again.
+        let mut listed_after = before.map(|before| before.last_removal);
+        while let Some(now) = wanted.as_ref().filter(|now| is_here && listed_after != Some(now.last_removal))
+        {
+            listed_after = Some(now.last_removal);
+            registered = self.catalog.hours(self.name).await?.into_iter().collect();
+            wanted = self.definition().await?;
+        }
 
         let identity = wanted.as_ref().map(|wanted| self.identity(wanted));
         if is_here && self.identity_of(&found).is_some_and(|found| Some(found) != identity.as_deref()) {

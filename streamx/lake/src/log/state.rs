@@ -39,6 +39,8 @@ pub struct Table {
     pub bytes: u64,
     pub newest_event: Option<i64>,
     pub last_commit: Option<i64>,
+    /// The entry that last removed any of its hours.
+    pub last_removal: u64,
     /// By days since the epoch.
     pub days: BTreeMap<i64, Day>,
     /// Hours whose `_SUCCESS` is missing or outdated, each with the entry that last changed it.
@@ -188,6 +190,7 @@ impl Table {
         (self.rows, self.files, self.bytes) =
             (self.rows - file.rows, self.files - 1, self.bytes - file.bytes);
         self.unmarked.remove(&file.hour);
+        self.last_removal = entry;
         (day.files, day.changed) = (day.files - 1, entry);
         day.hours.remove(file.hour);
         match day.added.iter().position(|added| added.name == file.name) {
