@@ -46,9 +46,14 @@ pub(super) fn message(fields: Vec<TypePtr>) -> Result<TypePtr> {
     Type::group_type_builder("schema").with_fields(fields).build().map(Arc::new)
 }
 
-pub(super) fn properties(dictionary: bool, statistics: bool) -> WriterPropertiesPtr {
+pub(super) fn properties(timestamps: Timestamps, dictionary: bool, statistics: bool) -> WriterPropertiesPtr {
+    let compression = match timestamps {
+        Timestamps::Int64 => Compression::ZSTD(ZstdLevel::default()),
+        // Such a lake is for Hive before 4, which reads zstd only with a native library that few have.
+        Timestamps::Int96 => Compression::SNAPPY,
+    };
     let properties = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_compression(compression)
         .set_dictionary_enabled(dictionary)
         .set_dictionary_page_size_limit(4 << 20)
         .set_data_page_row_count_limit(1 << 17)
@@ -71,7 +76,7 @@ impl Chunk {
         // The order of these means nothing to a query, and INT96 has no agreed one.
         let unordered =
             is_int96 || position == EVENT_ID || matches!(column.kind, ColumnType::Json | ColumnType::Binary);
-        let properties = properties(position != EVENT_ID && values.repeats(), !unordered);
+        let properties = properties(timestamps, position != EVENT_ID && values.repeats(), !unordered);
         let message = message(vec![field])?;
         if is_int96 {
             return encode_int96(message, properties, values, rows);

@@ -1,4 +1,5 @@
 use bytes::Bytes;
+use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::chunk::{self, Chunk};
@@ -54,8 +55,11 @@ pub fn assemble(
         columns.iter().enumerate().map(|(position, column)| chunk::field(position, column, timestamps));
     let message = chunk::message(fields.collect::<Result<_, _>>()?)?;
     let room = groups.iter().map(|group| group.bytes() + 256 * columns.len()).sum();
-    let mut file =
-        SerializedFileWriter::new(Vec::with_capacity(room), message, chunk::properties(false, true))?;
+    let mut file = SerializedFileWriter::new(
+        Vec::with_capacity(room),
+        message,
+        chunk::properties(timestamps, false, true),
+    )?;
     for RowGroup { chunks, rows, .. } in groups {
         let mut chunks = chunks.into_iter().peekable();
         let mut group = file.next_row_group()?;
@@ -75,7 +79,26 @@ pub fn assemble(
         }
         group.close()?;
     }
-    let content = Bytes::from(file.into_inner()?);
+    let mut content = file.into_inner()?;
+    declare_classic_orders(&mut content, columns.len())?;
+    let content = Bytes::from(content);
     let (name, bytes, crc32) = (String::new(), content.len() as u64, crc32fast::hash(&content));
     Ok((content, DataFile { name, hour, rows, bytes, crc32, oldest_event, newest_event }))
+}
+
+/// The library declares IEEE 754's total order for doubles, with no setting against it, and Hive cannot read
+/// a column whose order it does not know. The bounds that the library writes also hold in the classic order.
+///
+/// The orders are the footer's last field. Each is a union of empty structs, three bytes in compact Thrift.
+fn declare_classic_orders(file: &mut [u8], columns: usize) -> Result<(), ParquetError> {
+    const TYPE_DEFINED: u8 = 0x1c;
+    // The footer's stop byte, its length, and "PAR1".
+    let end = file.len() - 9;
+    for order in file[end - 3 * columns..end].rchunks_mut(3) {
+        match order {
+            [member @ (TYPE_DEFINED | 0x2c | 0x3c), 0, 0] => *member = TYPE_DEFINED,
+            _ => return Err(ParquetError::General("the footer does not end with the column orders".into())),
+        }
+    }
+    Ok(())
 }
