@@ -112,7 +112,9 @@ def test_hive(pipeline: Pipeline, tmp_path: Path, major: int, form: str) -> None
     release, metastore = (HIVE_3, shared(Metastore)) if major == 3 else (HIVE_4, shared(Metastore4))
     up(metastore.name)
     hive = Hive(tmp_path / "hive", release, metastore)
-    check_engine(pipeline, metastore, form, "hive", lambda statements: hive.run(statements, ZONE))
+    # To Hive 4 an INT64 timestamp is an instant, which it shows in the JVM's zone.
+    zone = ZONE if form == "int96" else "UTC"
+    check_engine(pipeline, metastore, form, "hive", lambda statements: hive.run(statements, zone))
 
 
 @pytest.mark.parametrize("form", ["int96", "int64"])

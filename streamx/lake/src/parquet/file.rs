@@ -1,5 +1,6 @@
 use bytes::Bytes;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::chunk::{self, Chunk};
@@ -60,6 +61,10 @@ pub fn assemble(
         message,
         chunk::properties(timestamps, false, true),
     )?;
+    if timestamps == Timestamps::Int96 {
+        // Without it, Hive shifts the times into its own zone.
+        file.append_key_value_metadata(KeyValue::new("writer.time.zone".to_owned(), "UTC".to_owned()));
+    }
     for RowGroup { chunks, rows, .. } in groups {
         let mut chunks = chunks.into_iter().peekable();
         let mut group = file.next_row_group()?;
