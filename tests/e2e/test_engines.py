@@ -12,7 +12,7 @@ import pytest
 from harness import Lake, Pipeline, streamx
 from harness.catalogs import MetastoreCatalog
 from servicelib import Metastore, Metastore4, Presto, Spark, Trino, shared, up
-from servicelib.hive import HIVE_3, HIVE_4, Hive
+from servicelib.hive_driver import HIVE_3, HIVE_4, HiveDriver
 
 Run = Callable[[Sequence[str]], list[list[Any]]]
 ZONE = "Asia/Kathmandu"
@@ -111,7 +111,7 @@ def test_spark(pipeline: Pipeline, tmp_path: Path, form: str) -> None:
 def test_hive(pipeline: Pipeline, tmp_path: Path, major: int, form: str) -> None:
     release, metastore = (HIVE_3, shared(Metastore)) if major == 3 else (HIVE_4, shared(Metastore4))
     up(metastore.name)
-    hive = Hive(tmp_path / "hive", release, metastore)
+    hive = HiveDriver(tmp_path / "hive", release, metastore)
     # To Hive 4 an INT64 timestamp is an instant, which it shows in the JVM's zone.
     zone = ZONE if form == "int96" else "UTC"
     check_engine(pipeline, metastore, form, "hive", lambda statements: hive.run(statements, zone))
@@ -135,7 +135,7 @@ def test_hive_accepts_athenas_statement(pipeline: Pipeline, tmp_path: Path) -> N
     up("metastore")
     fill(pipeline)
     catalog = MetastoreCatalog(shared(Metastore))
-    Hive(tmp_path / "hive", HIVE_3, catalog.service).run(ddl(pipeline.lake, "athena", catalog.database))
+    HiveDriver(tmp_path / "hive", HIVE_3, catalog.service).run(ddl(pipeline.lake, "athena", catalog.database))
     table = catalog.wait_for_column("table", "tags")
     assert table.location == f"{pipeline.lake.location}/table"
     assert table.properties["projection.dt.range"] == "2026-03-01,NOW+1DAYS"

@@ -33,12 +33,12 @@ HIVE_4 = Maven(
 )
 
 
-class Hive:
+class HiveDriver:
     """`release` is HIVE_3 or HIVE_4."""
 
     def __init__(self, folder: Path, release: Maven, metastore: Metastore) -> None:
         self.folder = folder
-        self.packages = (release, hadoop.CLIENT, hadoop.S3A)
+        self.packages = (release, hadoop.CLIENT, hadoop.S3A, hadoop.HDFS)
         self.metastore = metastore
 
     def run(self, statements: Sequence[str], zone: str = "UTC") -> list[list[str]]:
@@ -52,6 +52,7 @@ class Hive:
             "hive.execution.engine": "mr",
             "hive.fetch.task.conversion.threshold": "-1",
             "hive.cbo.enable": "false",
+            "hive.query.results.cache.enabled": "false",
             **hadoop.s3_settings(self.metastore.store),
         }
         self.folder.mkdir(parents=True, exist_ok=True)
