@@ -8,6 +8,7 @@ import struct
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import cramjam
@@ -100,6 +101,14 @@ def test_the_body_limit_holds_exactly_with_or_without_a_length(agent: Agent) -> 
             assert agent.request("POST", "/event/blob", body).status == status
         packed = zstandard.compress(b"".join(pieces))
         assert agent.post("blob", packed, {"Content-Encoding": "zstd"}).status == status
+
+
+def test_a_huge_head_is_refused(agent: Agent) -> None:
+    assert agent.post("task", {}, a="x" * 70_000).status == 414
+    assert agent.post("task", {}, {"Cookie": "x" * 100_000}).status == 200
+    with suppress(ConnectionError):
+        assert agent.post("task", {}, {"Cookie": "x" * 300_000}).status == 431
+    assert agent.metric(ACCEPTED) == 1
 
 
 def test_a_full_spool_asks_for_a_retry(standalone: Pipeline) -> None:

@@ -1,6 +1,6 @@
 //! The spool on a real disk, reopened after damage. Lost unsynced writes are the simulation's job.
 
-use std::fs;
+use std::{fs, io};
 
 use metricsd_schemas::compression::Compression;
 use metricsd_schemas::heartbeat::{HEARTBEAT_TYPE, Heartbeat};
@@ -8,6 +8,7 @@ use metricsd_schemas::id::{EventId, StreamId};
 use metricsd_schemas::record::{Envelope, Record};
 use tempfile::TempDir;
 
+use super::disk::{Disk, DiskFile};
 use super::*;
 use crate::intake::AgentDimensions;
 
@@ -160,4 +161,56 @@ fn a_second_agent_on_one_spool_is_refused() {
     let _first = Spool::open(folder.path(), Quota::new(LIMIT, 0)).unwrap();
     let second = Spool::open(folder.path(), Quota::new(LIMIT, 0)).err().unwrap();
     assert!(second.to_string().contains("in use by another agent"));
+}
+
+/// Fails to create a file of receipts while the first segment exists.
+struct Cramped(FileDisk, io::ErrorKind);
+
+impl Disk for Cramped {
+    fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        let is_first_segment =
+            |(name, _): &(String, u64)| name.starts_with("000000000001") && name.ends_with(".seg");
+        let fails = name.contains(".receipts") && self.list()?.iter().any(is_first_segment);
+        if fails { Err(self.1.into()) } else { self.0.create(name) }
+    }
+    fn list(&self) -> io::Result<Vec<(String, u64)>> {
+        self.0.list()
+    }
+    fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        self.0.open(name)
+    }
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.0.rename(from, to)
+    }
+    fn remove(&self, name: &str) -> io::Result<()> {
+        self.0.remove(name)
+    }
+    fn sync_folder(&self) -> io::Result<()> {
+        self.0.sync_folder()
+    }
+    fn free_bytes(&self) -> io::Result<u64> {
+        self.0.free_bytes()
+    }
+}
+
+#[test]
+fn a_receipt_that_cannot_be_saved_keeps_its_segment_unless_the_disk_is_full() {
+    for (failure, segments_left) in [(io::ErrorKind::Other, 2), (io::ErrorKind::StorageFull, 1)] {
+        let folder = TempDir::new().unwrap();
+        let (lane, mut writer) = open(&folder, 16_000, 1);
+        let mut frame = Frame::new(b"receipt", &[], 0);
+        frame.push(Compression::None, &[0; 2000]);
+        let id = writer.append(&mut [frame], 7).remove(0).unwrap();
+        append(&mut writer, &["in the second segment"]).unwrap();
+
+        let disk = Cramped(FileDisk::open(&folder.path().join("topics/t")).unwrap(), failure);
+        let cramped = Lane::open("t", Arc::new(disk), lane.quota.clone()).unwrap();
+        cramped.release(Cursor { segment: 2, offset: 0 });
+        assert_eq!(files(&folder, "seg").len(), segments_left);
+
+        let mut found = Vec::new();
+        let visit = |r: Receipt<'_>| found.push((r.bytes.to_vec(), r.first_id, r.events, r.received_time));
+        open(&folder, 16_000, 2).0.read_receipts(0, visit).unwrap();
+        assert_eq!(found, [(b"receipt".to_vec(), id, 1, 7)]);
+    }
 }

@@ -48,6 +48,8 @@ pub struct Call {
     at: usize,
     argument: i16,
     events_to_come: u32,
+    /// The latest event's [`Event::lead`].
+    lead: Option<Range<usize>>,
 }
 
 impl Call {
@@ -75,7 +77,7 @@ impl Call {
         loop {
             let mut reader = Reader::new(protocol, bytes, self.at);
             if self.events_to_come > 0 {
-                self.push(Event::read(&mut reader)?, bytes);
+                self.event(&mut reader, bytes)?;
             } else {
                 let mut id = self.argument;
                 let Some(kind) = reader.field(&mut id)? else { return Ok(reader.at) };
@@ -105,12 +107,23 @@ impl Call {
     }
 
     #[inline]
-    fn push(&mut self, Event { said, payload }: Event, bytes: &[u8]) {
-        match self.runs.last_mut().filter(|(last, _)| last.is_same(&said, bytes)) {
-            Some((_, payloads)) => payloads.push(payload),
-            None => self.runs.push((said, vec![payload])),
+    fn event(&mut self, reader: &mut Reader<'_>, bytes: &[u8]) -> Result<(), Stop> {
+        // Most events start just as the one before, which one comparison shows.
+        if let Some((lead, (_, payloads))) = self.lead.clone().zip(self.runs.last_mut())
+            && let Some(payload) = Event::read_like(&bytes[lead], reader)
+        {
+            payloads.push(payload);
+        } else {
+            reader.at = self.at;
+            let Event { said, payload, lead } = Event::read(reader)?;
+            match self.runs.last_mut().filter(|(last, _)| last.is_same(&said, bytes)) {
+                Some((_, payloads)) => payloads.push(payload),
+                None => self.runs.push((said, vec![payload])),
+            }
+            self.lead = lead;
         }
         (self.events, self.events_to_come) = (self.events + 1, self.events_to_come - 1);
+        Ok(())
     }
 
     pub(super) fn overhead_bytes(&self) -> usize {

@@ -9,6 +9,8 @@ use crate::intake::{DEFAULT_TYPE, Description, Refusal};
 pub(super) struct Event {
     pub said: Said,
     pub payload: Range<usize>,
+    /// All that comes before the payload's length, if no field comes after the payload.
+    pub lead: Option<Range<usize>>,
 }
 
 /// All but the payload.
@@ -24,9 +26,10 @@ pub(super) struct Said {
 impl Event {
     #[inline]
     pub fn read(reader: &mut Reader<'_>) -> Result<Self, Stop> {
-        let (mut event, mut id) = (Self::default(), 0);
+        let (mut event, mut id, start) = (Self::default(), 0, reader.at);
         while let Some(kind) = reader.field(&mut id)? {
             reader.count_value()?;
+            event.lead = (id == 3).then_some(start..reader.at);
             match (id, kind) {
                 (1, Kind::Bytes) => event.said.event_type = reader.bytes()?,
                 (2, Kind::Map) => event.said.dimensions = pass_dimensions(reader)?,
@@ -39,6 +42,13 @@ impl Event {
             }
         }
         Ok(event)
+    }
+
+    /// The payload of an event that is whole, and differs from an earlier one in nothing else.
+    #[inline]
+    pub fn read_like(lead: &[u8], reader: &mut Reader<'_>) -> Option<Range<usize>> {
+        let payload = reader.take_same(lead).then(|| reader.bytes().ok())??;
+        (reader.array() == Ok([0])).then_some(payload)
     }
 }
 

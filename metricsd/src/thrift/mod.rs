@@ -33,7 +33,14 @@ pub async fn serve(listener: Listener, intake: Arc<Intake>, stop: CancellationTo
     let stopping = stop.clone();
     let converse = move |stream, peer: Peer| {
         let is_allowed = peer.is_allowed(None);
-        let session = Session { stream, peer, is_allowed, intake: intake.clone(), unparsed: Vec::new() };
+        let session = Session {
+            stream,
+            peer,
+            is_allowed,
+            intake: intake.clone(),
+            unparsed: Vec::new(),
+            last_call_bytes: 0,
+        };
         let stop = stopping.clone();
         async move { drop(session.run(stop).await) }
     };
@@ -47,6 +54,8 @@ struct Session {
     intake: Arc<Intake>,
     /// What has come of the next call.
     unparsed: Vec<u8>,
+    /// The next is likely to be as long, and room for it spares copies.
+    last_call_bytes: usize,
 }
 
 impl Session {
@@ -86,10 +95,11 @@ impl Session {
     async fn read(&mut self, needed: usize) -> io::Result<usize> {
         let length = self.unparsed.len();
         if length == self.unparsed.capacity() {
-            self.unparsed.reserve(needed.min(length * 64).max(length * 4).max(FIRST_READ_BYTES) - length);
+            let expected = needed.max(self.last_call_bytes + self.last_call_bytes / 8);
+            self.unparsed.reserve(expected.min(length * 64).max(length * 4).max(FIRST_READ_BYTES) - length);
         }
         self.stream
-            .read_buf(&mut (&mut self.unparsed).limit(READ_BYTES.min(FIRST_READ_BYTES + length * 4)))
+            .read_buf(&mut (&mut self.unparsed).limit(READ_BYTES.min(FIRST_READ_BYTES + length * 16)))
             .await
     }
 
@@ -101,6 +111,7 @@ impl Session {
             let needed = match call.parse(&self.unparsed[..shown]) {
                 Ok(length) if length > MAX_PAYLOAD_BYTES => return Err(Refusal::TooLarge),
                 Ok(length) => {
+                    self.last_call_bytes = length;
                     let next = self.unparsed.split_off(length);
                     let bytes = std::mem::replace(&mut self.unparsed, next);
                     return Ok((bytes.into(), arrival.finish(length + call.overhead_bytes()).await?));

@@ -90,6 +90,12 @@ impl<'a> Reader<'a> {
         Ok(range)
     }
 
+    /// Passes `expected` if it comes next.
+    #[inline]
+    pub fn take_same(&mut self, expected: &[u8]) -> bool {
+        self.take(expected.len()).is_ok_and(|range| self.bytes[range] == *expected)
+    }
+
     #[inline]
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N], Stop> {
         self.take(N).map(|range| self.bytes[range].try_into().expect("N bytes were taken"))
