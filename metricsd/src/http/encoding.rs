@@ -8,6 +8,7 @@ use hyper::HeaderMap;
 use hyper::header::CONTENT_ENCODING;
 use metricsd_schemas::MAX_PAYLOAD_BYTES;
 use metricsd_schemas::compression::{Compression, DecompressError};
+use zstd::zstd_safe::{self, zstd_sys::ZSTD_ErrorCode};
 
 use crate::intake::{Memory, Refusal, Share};
 
@@ -60,8 +61,23 @@ impl Encoding {
         match self.0 {
             Compression::Snappy if packed.starts_with(FRAMED_SNAPPY) => framed_snappy(packed, limit),
             Compression::Snappy if packed.starts_with(XERIAL_SNAPPY) => xerial_snappy(packed, limit),
+            Compression::Zstd => zstd_in_place(packed, limit),
             codec => codec.decompress(packed, limit).map(Cow::into_owned),
         }
+    }
+}
+
+/// A streaming decoder would keep a window as large as the output beside it.
+fn zstd_in_place(packed: &[u8], limit: usize) -> Result<Vec<u8>, DecompressError> {
+    const NO_ROOM: usize = (ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall as usize).wrapping_neg();
+    let mut plain = Vec::with_capacity(limit);
+    match zstd_safe::decompress(&mut plain, packed) {
+        Ok(_) => Ok(plain),
+        Err(NO_ROOM) => Err(DecompressError::TooLarge(limit)),
+        Err(code) => Err(DecompressError::Corrupt {
+            codec: "zstd",
+            cause: io::Error::other(zstd_safe::get_error_name(code)),
+        }),
     }
 }
 
