@@ -5,7 +5,6 @@ use std::convert::Infallible;
 use std::net::IpAddr;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use axum::response::Response;
 use futures_util::future::Either;
@@ -21,12 +20,11 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use percent_encoding::percent_decode_str;
 use tokio_util::sync::CancellationToken;
 
-use super::{IDLE_LIMIT, Listener, Peer};
+use super::{DISCARD_FOR, IDLE_LIMIT, Listener, Peer};
 use crate::metrics::{IntCounterVec, counter_by};
 
 /// Also the limit on a request's head. An idle connection keeps its buffer.
 const BUFFER_BYTES: usize = 128 << 10;
-const DISCARD_FOR: Duration = Duration::from_secs(2);
 /// Orchestrators probe these, and cannot always send credentials.
 const OPEN_PATHS: [&str; 2] = ["/healthz", "/readyz"];
 

@@ -26,6 +26,8 @@ use crate::logs::Outage;
 
 /// Longer than Trino's own minute, so that the client is the one to close an idle connection.
 pub const IDLE_LIMIT: Duration = Duration::from_secs(75);
+/// How long a refused client may go on sending before its connection is closed.
+pub const DISCARD_FOR: Duration = Duration::from_secs(15);
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 const STOP_GRACE: Duration = Duration::from_secs(5);
 

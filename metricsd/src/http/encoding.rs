@@ -46,8 +46,11 @@ impl Encoding {
             memory.cover(share, packed.len() + limit).await?;
             let packed = packed.clone();
             let attempt = move || self.decompress(&packed, limit);
-            let outcome =
-                if limit <= INLINE_BYTES { attempt() } else { memory.off_thread(share, attempt).await? };
+            let outcome = if limit <= INLINE_BYTES {
+                attempt()
+            } else {
+                memory.off_thread(share, move || attempt().inspect_err(|_| trim_heap())).await?
+            };
             match outcome {
                 Ok(plain) => return Ok(plain.into()),
                 Err(DecompressError::TooLarge(MAX_PAYLOAD_BYTES)) => return Err(Refusal::TooLarge),
@@ -64,6 +67,15 @@ impl Encoding {
             Compression::Zstd => zstd_in_place(packed, limit),
             codec => codec.decompress(packed, limit).map(Cow::into_owned),
         }
+    }
+}
+
+/// glibc would keep the buffers of failed attempts, which are tens of megabytes for a bomb.
+fn trim_heap() {
+    // SAFETY: it has no preconditions.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
     }
 }
 

@@ -61,7 +61,9 @@ async fn post_event(intake: &Arc<Intake>, request: Request<Incoming>) -> Respons
     match accept(intake, &head, &mut body).await {
         Ok(accepted) => json_reply(StatusCode::OK, reply(accepted)),
         Err(refusal) => {
-            Box::pin(discard_body(&head.headers, body)).await;
+            if !matches!(refusal, Refusal::TooSlow) {
+                Box::pin(discard_body(&head.headers, body)).await;
+            }
             let status = StatusCode::from_u16(refusal.count()).expect("a refusal has a valid status");
             error_reply(status, &refusal.to_string())
         }

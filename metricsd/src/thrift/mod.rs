@@ -7,10 +7,9 @@ mod wire;
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
-use metricsd_config::listener::{IDLE_LIMIT, Listener, Peer, Stream};
+use metricsd_config::listener::{DISCARD_FOR, IDLE_LIMIT, Listener, Peer, Stream};
 use metricsd_schemas::MAX_PAYLOAD_BYTES;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
@@ -27,7 +26,6 @@ const READ_BYTES: usize = 256 << 10;
 const PARSE_BYTES: usize = 64 << 10;
 /// Enough for `authenticate`.
 const STRANGER_BYTES: usize = 16 << 10;
-const DISCARD_FOR: Duration = Duration::from_secs(2);
 
 pub async fn serve(listener: Listener, intake: Arc<Intake>, stop: CancellationToken) {
     let stopping = stop.clone();
