@@ -1,16 +1,19 @@
 """The main job: agent, Kafka, worker, S3."""
 
 import random
+import re
 import time
 from collections import Counter
 from pathlib import Path
 
+import duckdb
 import msgpack
 import pytest
 import zstandard
 
-from harness import Lake, Load, Pipeline, eventually
+from harness import Lake, Load, Pipeline, eventually, streamx
 from servicelib import Trino, shared, up
+from servicelib.support import CHECKOUT
 
 
 def test_an_event_becomes_a_typed_row_in_its_hour(pipeline: Pipeline) -> None:
@@ -83,7 +86,7 @@ def test_a_stopping_worker_flushes(pipeline: Pipeline) -> None:
 def test_every_acknowledged_event_lands_once_through_repeated_kills(pipeline: Pipeline) -> None:
     pipeline.topic.create(partitions=4)
     agents = [pipeline.agent() for _ in range(2)]
-    workers = [pipeline.worker(flush="300ms") for _ in range(2)]
+    workers = [pipeline.worker("--kafka", "session.timeout.ms=6000", flush="300ms") for _ in range(2)]
     chance = random.Random(2)
     with Load(agents[0]) as first, Load(agents[1]) as second:
         for _ in range(4):
@@ -150,3 +153,39 @@ def test_every_real_event_lands(pipeline: Pipeline, data: Path, through: str) ->
         assert pipeline.lake.query(table, "SELECT count(payload), count(payload_bytes) FROM t") == [(0, 0)]
     assert "rejected" not in tables()
     print(f"{len(acknowledged)} events in {len(tables())} tables")
+
+
+def test_the_demo_shows_its_tables_and_commands_that_work(standalone: Pipeline) -> None:
+    local = standalone.local("--demo")
+    eventually(lambda: "Ctrl-C" in local.log, "the demo")
+    assert re.search(r"^trino_query_completed +\d+ +300 ", local.log, re.MULTILINE)
+    (sql,) = re.findall(r'duckdb -c "(.*?)"\n', local.log, re.DOTALL)
+    assert sum(queries for _, queries, _ in duckdb.execute(sql).fetchall()) == 300
+    ((path, payload),) = re.findall(r"curl 'http://[^/]+(.*)' -d '(.*)'", local.log)
+    local.request("POST", path, payload.encode())
+    assert standalone.lake.wait_for_rows("deploys", 1)[0]["seconds"] == 41.5
+
+
+def test_local_keeps_every_acknowledged_event_through_kills(standalone: Pipeline) -> None:
+    local, chance = standalone.local("--spool-limit", "2MiB", flush="100ms"), random.Random(3)
+    with Load(local) as load:
+        for _ in range(15):
+            before = len(load.acknowledged)
+            eventually(lambda: len(load.acknowledged) > before, "more events")
+            time.sleep(chance.uniform(0, 0.3))
+            local.kill()
+            local.start()
+    assert local.stop() == 0
+    assert standalone.lake.ids("load").issuperset(load.acknowledged)
+    assert sum(path.stat().st_size for path in local.spool.rglob("*.seg")) == 0
+    assert [agent["verdict"] for agent in standalone.lake.report("audit")["agents"]] == ["complete"]
+
+
+def test_the_example_settings_load_and_a_misspelt_one_is_named(pipeline: Pipeline, tmp_path: Path) -> None:
+    example = (CHECKOUT / "config/streamx.example.toml").read_text()
+    settings = tmp_path / "streamx.toml"
+    settings.write_text(re.sub(r"^# (\w+ = )", r"\1", example, flags=re.MULTILINE))
+    (tmp_path / "tables").mkdir()
+    assert pipeline.worker("--config", settings, "--declarations", tmp_path / "tables").stop() == 0
+    settings.write_text(example.replace("lateness", "latenes"))
+    assert "`latenes`" in streamx("run", "--config", settings).stderr

@@ -110,12 +110,9 @@ impl Lake {
     }
 
     async fn check_conditional_writes(&self) -> Result<()> {
-        let key = layout::staged_key(&self.new_object_name());
-        self.store.create(&key, "first".into()).await?;
-        let overwrote = self.store.create(&key, "second".into()).await?;
-        let kept = self.store.get(&key).await?;
-        self.store.delete(&key).await?;
-        if overwrote || kept.is_some_and(|bytes| bytes != "first") {
+        self.store.create(layout::PROBE, "first".into()).await?;
+        if self.store.create(layout::PROBE, "second".into()).await? {
+            self.store.delete(layout::PROBE).await?;
             return Err(Error::NoConditionalWrites(self.store.location().into()));
         }
         Ok(())

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub const OWN: &str = "_streamx/";
 pub const LOG: &str = "_streamx/log/";
 pub const SNAPSHOT: &str = "_streamx/snapshot.json.zst";
+/// Created twice at each start, to see the store refuse.
+pub const PROBE: &str = "_streamx/probe";
 pub const STAGED: &str = "_streamx/staged/";
 pub const INDEX: &str = "_streamx/index/";
 pub const MARKER: &str = "_SUCCESS";

@@ -1,0 +1,54 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use sim::{scale, scenario};
+
+#[derive(Parser)]
+enum Command {
+    /// Run the fault scenario once per seed
+    Seeds {
+        #[arg(long, default_value_t = 0)]
+        from: u64,
+        #[arg(long, default_value_t = 1000)]
+        count: u64,
+    },
+    /// Make a lake with a long history: each commit has a file and an agent's whole life
+    History {
+        #[arg(long, default_value_t = 100_000)]
+        commits: u64,
+        /// Also write the lake's own files into this folder
+        #[arg(long)]
+        save: Option<PathBuf>,
+    },
+    /// Run a large fleet on one lake, and report contention and the log's size
+    Fleet {
+        #[arg(long, default_value_t = 1000)]
+        agents: usize,
+        #[arg(long, default_value_t = 50)]
+        workers: usize,
+        #[arg(long, default_value_t = 60)]
+        minutes: u64,
+    },
+}
+
+fn main() -> Result<()> {
+    match Command::parse() {
+        Command::Seeds { from, count } => {
+            let mut total = scenario::Tally::default();
+            for seed in from..from + count {
+                total.add(
+                    &scenario::run(seed)
+                        .with_context(|| format!("replay it with `sim seeds --from {seed} --count 1`"))?,
+                );
+            }
+            total.counts.iter().for_each(|(what, times)| println!("{times:>12}  {what}"));
+            println!("{count} seeds passed");
+        }
+        Command::History { commits, save } => println!("{:#?}", scale::history(commits, save.as_deref())?),
+        Command::Fleet { agents, workers, minutes } => {
+            println!("{:#?}", scale::fleet(agents, workers, minutes)?)
+        }
+    }
+    Ok(())
+}
