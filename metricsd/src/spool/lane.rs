@@ -50,6 +50,8 @@ pub struct Lane {
 
 struct State {
     segments: VecDeque<Segment>,
+    /// The highest that any segment has had.
+    last_number: u64,
     /// The last segment's file, while the writer appends to it.
     appending: Option<Arc<dyn DiskFile>>,
     ledger: Ledger,
@@ -91,7 +93,16 @@ impl Lane {
         let unshipped_bytes =
             bytes_between(&segments, ledger.cursor, Cursor { segment: u64::MAX, offset: 0 });
         quota.used.fetch_add(unshipped_bytes + parked.values().sum::<u64>(), Relaxed);
-        let state = State { segments: segments.into(), appending: None, ledger, unshipped_bytes, parked };
+        let named = ledger.streams.iter().map(|stream| stream.last_segment);
+        let last_number = segments.iter().map(|segment| segment.number).chain(named).max().unwrap_or(0);
+        let state = State {
+            segments: segments.into(),
+            last_number,
+            appending: None,
+            ledger,
+            unshipped_bytes,
+            parked,
+        };
         let (state, saved) = (Mutex::new(state), Mutex::new(saved));
         Ok(Arc::new(Self {
             topic: topic.to_owned(),
@@ -254,11 +265,12 @@ impl Lane {
         Some(Readable { segment: *state.segments.get(index)?, appending })
     }
 
-    pub(super) fn next_segment_number(&self) -> u64 {
-        let state = self.state.lock();
-        let newest = state.segments.back().map(|segment| segment.number);
-        let named = state.ledger.streams.last().map(|stream| stream.last_segment);
-        newest.max(named).unwrap_or(0).max(state.ledger.cursor.segment) + 1
+    /// Never gives a number twice: the file of a segment that failed may survive its removal, and a
+    /// reader would pass over one of two with the same number.
+    pub(super) fn take_segment_number(&self) -> u64 {
+        let mut state = self.state.lock();
+        state.last_number = state.last_number.max(state.ledger.cursor.segment) + 1;
+        state.last_number
     }
 
     pub(super) fn begin_segment(&self, segment: Segment, file: Arc<dyn DiskFile>) {

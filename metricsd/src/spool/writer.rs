@@ -151,7 +151,7 @@ impl Writer {
     }
 
     fn begin_segment(&mut self, stream: StreamId, next_number: u64) -> io::Result<()> {
-        let segment = Segment { number: self.lane.next_segment_number(), stream, size: 0 };
+        let segment = Segment { number: self.lane.take_segment_number(), stream, size: 0 };
         let file = self.lane.disk.create(&segment.name())?;
         self.lane.begin_segment(segment, file.clone());
         self.live = Some(Live { segment, file, next_number });

@@ -199,7 +199,8 @@ impl Scenario {
         let (deadline, mut unshipped) = (self.world.now() + SETTLE_WITHIN_MS, usize::MAX);
         loop {
             let was_shipped = unshipped == 0;
- unshipped = self.agents.iter_mut().map(|agent| agent.ship(true)).filter(|shipped| !shipped).count();
+            unshipped =
+                self.agents.iter_mut().map(|agent| agent.ship(true)).filter(|shipped| !shipped).count();
             self.world.pause(if unshipped == 0 && !was_shipped { 7000..8000 } else { 1000..2000 }).await;
             self.check()?;
             let bucket = self.bucket.lock();
