@@ -15,8 +15,9 @@ from harness import Lake, Pipeline, Topic
 from servicelib import Kafka, Minio
 from servicelib.support import CHECKOUT
 
-from .agent import WRK, measure_agent, measure_axum, measure_sync
+from .agent import measure_agent, measure_axum, measure_sync
 from .loads import LOADS, Load, write_events
+from .senders import WRK
 from .sink import measure_duckdb, measure_rdkafka, measure_sink
 from .usage import Measure
 
@@ -42,11 +43,13 @@ def _run(
             path.stat().st_size for path in kafka.folder.glob(f"data/{topic.name}-*/*.log")
         )
         yield "agent", shipped
-        yield "bare axum", measure_axum(folder, load, events, seconds)
+        if not load.is_variant:
+            yield "bare axum", measure_axum(folder, load, events, seconds)
         if load.connections == 1:
             yield "bare sync", measure_sync(folder)
         if load.feeds_sink:
             yield "sink", measure_sink(pipeline, load, shipped.events)
+        if load.feeds_sink and not load.is_variant:
             yield "bare rdkafka", measure_rdkafka(topic)
             yield "DuckDB", measure_duckdb(events, folder)
     topic.delete()

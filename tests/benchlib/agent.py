@@ -1,79 +1,43 @@
 """HTTP in, until Kafka holds every acknowledged event."""
 
-import json
 import os
 import statistics
-import subprocess
 import time
 from pathlib import Path
-from typing import Any
 
 from harness import Pipeline, Program
 from servicelib import free_port
-from servicelib.packages import Conda
 from servicelib.support import HOST
 from servicelib.workspace import BINARIES
 
 from .loads import Load
+from .senders import by_http, by_send, by_thrift
 from .usage import Measure, cpu_seconds
 
-WRK = Conda("wrk", ("wrk=4.2.0",))
 
-
-def _post(program: Program, load: Load, events: Path, seconds: int) -> Any:
-    url = f"http://{program.address}/event/{load.event_type}?account_id=1234&user_id=42"
-    options = [
-        "--threads",
-        "1",
-        "--connections",
-        str(load.connections),
-        "--duration",
-        str(seconds),
-        "--timeout",
-        "30",
-    ]
-    script = Path(__file__).with_name("requests.lua")
-    command = [
-        str(WRK.path / "bin/wrk"),
-        *options,
-        "--script",
-        str(script),
-        url,
-        "--",
-        str(events),
-        str(load.per_request),
-    ]
-    summary = json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
-    assert summary["failed"] == 0, f"{summary['failed']} requests failed\n{program.log}"
-    return summary
-
-
-def measure_agent(pipeline: Pipeline, load: Load, events: Path, seconds: int, *flags: str) -> Measure:
-    agent = pipeline.agent(*flags)
+def measure_agent(pipeline: Pipeline, load: Load, events: Path, seconds: int) -> Measure:
+    thrift = f"{HOST}:{free_port()}"
+    agent = pipeline.agent(*load.flags, *(["--thrift-listen", thrift] if load.sender == "thrift" else []))
     agent.wait_until_shipped()
     before = cpu_seconds(agent.pid)
-    summary = _post(agent, load, events, seconds)
+    send = {"http": by_http, "thrift": by_thrift, "send": by_send}[load.sender]
+    sent = send(thrift if load.sender == "thrift" else agent.address, load, events, seconds)
     posted = time.monotonic()
     agent.wait_until_shipped()
     accepted = int(agent.metric("metricsd_accepted_events_total"))
-    wall = summary["seconds"] + time.monotonic() - posted
-    cost = cpu_seconds(agent.pid) - before
-    measure = Measure(accepted, cost, wall, agent.peak_memory_mib(), summary["median_ms"], summary["p99_ms"])
+    cost, wall = cpu_seconds(agent.pid) - before, sent.seconds + time.monotonic() - posted
+    measure = Measure(accepted, cost, wall, agent.peak_memory_mib(), sent.median_ms, sent.p99_ms)
     assert agent.stop() == 0
-    assert pipeline.topic.size() >= accepted >= summary["requests"] * load.per_request
+    assert pipeline.topic.size() >= accepted >= sent.events
     return measure
 
 
 def measure_axum(folder: Path, load: Load, events: Path, seconds: int) -> Measure:
     address = f"{HOST}:{free_port()}"
     with Program(folder / "axum", [BINARIES / "floors", "http", address], address, None) as server:
-        summary = _post(server, load, events, seconds)
-        count, cost, peak = (
-            summary["requests"] * load.per_request,
-            cpu_seconds(server.pid),
-            server.peak_memory_mib(),
-        )
-    return Measure(count, cost, summary["seconds"], peak, summary["median_ms"], summary["p99_ms"])
+        sent = by_http(address, load, events, seconds)
+        cost, peak = cpu_seconds(server.pid), server.peak_memory_mib()
+    return Measure(sent.events, cost, sent.seconds, peak, sent.median_ms, sent.p99_ms)
 
 
 def measure_sync(folder: Path, writes: int = 2000) -> Measure:

@@ -3,7 +3,7 @@
 import json
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import zstandard
@@ -24,12 +24,31 @@ class Load:
     per_request: int = 1
     # Whether the sink is measured on what the agent shipped.
     feeds_sink: bool = True
+    # A variant is another load with one thing changed, and has no floors of its own.
+    is_variant: bool = False
+    sender: str = "http"
+    flags: tuple[str, ...] = ()
+
+
+_BATCHED = Load("small-batched", "small", "task", "task", connections=16, per_request=500)
+_SPARK = Load("spark", "spark", "spark", "spark_task_end", connections=256)
+
+
+def _with_rule(key: str, value: str) -> Load:
+    flags = ("--pipeline", f'{{ {key} = "{value}" }}')
+    return replace(_SPARK, name=f"spark-{value}", is_variant=True, feeds_sink=key == "encoder", flags=flags)
 
 
 LOADS = [
     Load("small", "small", "task", "task", connections=256, feeds_sink=False),
-    Load("small-batched", "small", "task", "task", connections=16, per_request=500),
-    Load("spark", "spark", "spark", "spark_task_end", connections=256),
+    _BATCHED,
+    *(
+        replace(_BATCHED, name=f"small-{way}", is_variant=True, feeds_sink=False, sender=way)
+        for way in ("thrift", "send")
+    ),
+    _SPARK,
+    _with_rule("encoder", "msgpack"),
+    *(_with_rule("compressor", codec) for codec in ("snappy", "zstd", "lz4", "gzip", "none")),
     Load("trino", "trino", "trino", "trino_query_completed", connections=16),
     Load("one-connection", "small", "task", "task", connections=1, feeds_sink=False),
 ]

@@ -1,6 +1,7 @@
 """What can happen to a topic under a worker."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
@@ -64,12 +65,13 @@ def test_transactions_and_tombstones_leave_no_lag_and_no_loss(pipeline: Pipeline
     topic = pipeline.topic.create(partitions=1, settings={"cleanup.policy": "compact"})
     producer = Producer(topic.client | {"transactional.id": topic.name})
     producer.init_transactions(60)
-    for values, commits in [
+    transactions: list[tuple[Sequence[bytes | None], bool]] = [
         (numbered(1), True),
         (numbered(2), False),
         ([*numbered(3), None, b""], True),
         (numbered(4), False),
-    ]:
+    ]
+    for values, commits in transactions:
         producer.begin_transaction()
         for value in values:
             producer.produce(topic.name, value, key=b"k")
