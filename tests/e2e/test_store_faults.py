@@ -3,6 +3,7 @@
 import random
 import signal
 import threading
+import time
 from collections.abc import Iterator
 
 import pytest
@@ -105,13 +106,18 @@ def test_reading_pauses_in_an_outage_longer_than_the_poll_interval(
     )
     ids = agent.post("t", {"text": ""}).ids
     pipeline.lake.wait_for_ids("t", ids)
-    refused = []
-    proxy.decide = lambda request: refused.append(request) or Fault.UNAVAILABLE  # type: ignore[func-returns-value]
+    refused: list[float] = []
+
+    def refuse(_: Request) -> Fault:
+        refused.append(time.monotonic())
+        return Fault.UNAVAILABLE
+
+    proxy.decide = refuse
     chance = random.Random(1)
     for _ in range(40):
         ids += agent.post_lines("t", ({"text": chance.randbytes(500).hex()} for _ in range(1000))).ids
-    # Pauses double from 0.1 s to 5 s, so the eighth try, of three attempts, is past the poll interval.
-    eventually(lambda: max(map(refused.count, refused), default=0) >= 8 * 3, "a long outage", 200)
+    began = time.monotonic()
+    eventually(lambda: refused and refused[-1] - began > 10, "an outage longer than the poll interval")
     assert worker.request("GET", "/readyz").status == 503
     assert worker.metric("streamx_read_records_total") < 10_000
     assert worker.metric("streamx_lag_records") > 20_000

@@ -13,9 +13,8 @@ pub(crate) const REQUESTS_AT_ONCE: usize = 8;
 impl Lake {
     /// Writes an object out of readers' sight, and returns the name to commit it by.
     pub async fn stage(&self, bytes: Bytes) -> Result<String> {
-        let name = self.new_object_name();
-        self.store.put(&layout::staged_key(&name), bytes).await?;
-        Ok(name)
+        let key = self.store.put_new(&|| layout::staged_key(&self.new_object_name()), bytes).await?;
+        Ok(key[layout::STAGED.len()..].to_owned())
     }
 
     /// Deletes staged objects whose commit ended in a conflict, and so never will happen.

@@ -42,6 +42,13 @@ pub trait Store: Send + Sync {
 
     async fn put(&self, key: &str, bytes: Bytes) -> StoreResult<()>;
 
+    /// Writes under a key from `new_key`, and returns it. Each attempt takes another, so one that lands
+    /// late cannot bring back an object that has been moved away since.
+    async fn put_new(&self, new_key: &(dyn Fn() -> String + Sync), bytes: Bytes) -> StoreResult<String> {
+        let key = new_key();
+        self.put(&key, bytes).await.map(|()| key)
+    }
+
     /// Writes only if the key is absent. False can also mean that a retry met its own first attempt, or
     /// that a rival's write is under way: read the key to learn who won.
     async fn create(&self, key: &str, bytes: Bytes) -> StoreResult<bool>;

@@ -56,6 +56,10 @@ impl Store for PatientStore {
         self.retry(|| self.inner.put(key, bytes.clone())).await
     }
 
+    async fn put_new(&self, new_key: &(dyn Fn() -> String + Sync), bytes: Bytes) -> StoreResult<String> {
+        self.retry(|| self.inner.put_new(new_key, bytes.clone())).await
+    }
+
     async fn create(&self, key: &str, bytes: Bytes) -> StoreResult<bool> {
         self.retry(|| self.inner.create(key, bytes.clone())).await
     }

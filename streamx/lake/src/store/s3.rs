@@ -4,6 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, ConfigLoader, Region, SdkConfig};
 use aws_sdk_s3::Client;
@@ -155,11 +156,12 @@ impl Store for S3Store {
             self.put_in_parts(&self.key(key), bytes).await
         } else {
             let request = self.client.put_object().bucket(&self.bucket).key(self.key(key));
-            let timeout = upload_timeout(&bytes);
+            // The SDK would retry under the same key, which `put_new` must not.
+            let once = upload_timeout(&bytes).retry_config(RetryConfig::disabled());
             request
                 .body(bytes.into())
                 .customize()
-                .config_override(timeout)
+                .config_override(once)
                 .send()
                 .await
                 .map(drop)
