@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -113,3 +114,11 @@ def test_keys_and_their_files_expire(standalone: Pipeline) -> None:
     (file,) = eventually(lambda: list(local.spool.rglob("*.receipts")), "the receipts to be saved")
     eventually(lambda: local.post("task", {}, key("a")).ids != first, "the key to expire")
     eventually(lambda: local.post("task", {}, key("a")).ids and not file.exists(), "the file to go")
+
+
+def test_time_for_which_a_crashed_agent_is_down_does_not_count(standalone: Pipeline) -> None:
+    agent = standalone.agent("--repeat-window", "4s")
+    first = agent.post("task", {}, key("a")).ids
+    agent.kill()
+    time.sleep(5)
+    assert agent.start().post("task", {}, key("a")).ids == first

@@ -25,7 +25,7 @@ pub struct ListenerSettings {
     #[arg(long)]
     pub(super) allow_unauthenticated: bool,
     /// The most connections to a listener; past it, the one quiet for longest is closed
-    #[arg(long, default_value = "1024", value_name = "COUNT")]
+    #[arg(long, default_value = "4096", value_name = "COUNT")]
     pub(super) max_connections: NonZeroUsize,
 }
 

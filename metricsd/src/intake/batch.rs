@@ -49,6 +49,11 @@ pub struct Batch {
     content: Option<Box<Xxh3Default>>,
 }
 
+fn put(hash: &mut Xxh3Default, bytes: &[u8]) {
+    hash.update(&(bytes.len() as u64).to_le_bytes());
+    hash.update(bytes);
+}
+
 impl Batch {
     pub fn new(body: Bytes, idempotency_key: Option<&[u8]>) -> Result<Self, Refusal> {
         // The header's draft standard puts the key in quotes, and most clients do not.
@@ -68,21 +73,22 @@ impl Batch {
             self.content = Some(Box::default());
         }
         let Some(content) = &mut self.content else { return };
-        let mut put = |bytes: &[u8]| {
-            content.update(&(bytes.len() as u64).to_le_bytes());
-            content.update(bytes);
+        let mut said = Xxh3Default::new();
+        put(&mut said, checked.event_type.as_bytes());
+        put(&mut said, checked.event_time.as_deref().unwrap_or_default().as_bytes());
+        put(&mut said, &[matches!(payloads, Payloads::Lines).into()]);
+        for text in checked.dimensions.iter().flat_map(|(name, value)| [name, value]) {
+            put(&mut said, text.as_bytes());
+        }
+        // Once for each payload: a client that writes maps in random order splits a retry into other runs.
+        let said = said.digest128().to_le_bytes();
+        let mut put_payload = |payload: &[u8]| {
+            content.update(&said);
+            put(content, payload);
         };
-        put(checked.event_type.as_bytes());
-        put(checked.event_time.as_deref().unwrap_or_default().as_bytes());
-        put(&[checked.dimensions.len() as u8, matches!(payloads, Payloads::Lines).into()]);
-        checked
-            .dimensions
-            .iter()
-            .flat_map(|(name, value)| [name, value])
-            .for_each(|text| put(text.as_bytes()));
         match payloads {
-            Payloads::Whole | Payloads::Lines => put(&self.body),
-            Payloads::At(ranges) => ranges.iter().for_each(|range| put(&self.body[range.clone()])),
+            Payloads::Whole | Payloads::Lines => put_payload(&self.body),
+            Payloads::At(ranges) => ranges.iter().for_each(|range| put_payload(&self.body[range.clone()])),
         }
     }
 

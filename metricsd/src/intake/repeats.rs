@@ -80,7 +80,10 @@ impl Repeats {
         let window_millis = window.as_millis().try_into().unwrap_or(i64::MAX);
         let mut state = State::default();
         for lane in &lanes {
-            lane.read_receipts(now - window_millis, |receipt| {
+            // A crash leaves senders in doubt, and they retry until the agent is back, however long that takes.
+            let downtime = lane.interrupted_at.map_or(0, |time| (now - time).max(0));
+            lane.read_receipts(now - downtime - window_millis, |mut receipt| {
+                receipt.received_time += downtime;
                 if let Some((key, seen)) = Seen::from_receipt(&receipt)
                     && state.seen.get(&key).is_none_or(|other| other.time < seen.time)
                 {

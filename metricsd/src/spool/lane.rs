@@ -39,6 +39,8 @@ impl Quota {
 
 pub struct Lane {
     pub topic: String,
+    /// When the previous start last wrote, if it did not stop cleanly.
+    pub interrupted_at: Option<i64>,
     pub(super) disk: Arc<dyn Disk>,
     pub(super) quota: Arc<Quota>,
     pub(super) receipts: Receipts,
@@ -84,8 +86,9 @@ impl Lane {
         }
         segments.sort_by_key(|segment| segment.number);
         let mut ledger = saved.clone();
+        let mut interrupted_at = None;
         for stream in ledger.streams.iter_mut().filter(|stream| !stream.progress.sealed) {
-            find_end(&*disk, &segments, stream)?;
+            interrupted_at = interrupted_at.max(find_end(&*disk, &segments, stream)?);
         }
         // What a killed process created is visible, but may not be durable yet.
         disk.sync_folder()?;
@@ -106,6 +109,7 @@ impl Lane {
         let (state, saved) = (Mutex::new(state), Mutex::new(saved));
         Ok(Arc::new(Self {
             topic: topic.to_owned(),
+            interrupted_at,
             disk,
             quota,
             receipts,
@@ -325,11 +329,13 @@ fn bytes_between<'a>(segments: impl IntoIterator<Item = &'a Segment>, from: Curs
 
 /// Finds where a stream that was not stopped cleanly ends. It is sealed only if its last segment is
 /// there and ends without damage; otherwise later events may have been acknowledged and lost.
-fn find_end(disk: &dyn Disk, segments: &[Segment], stream: &mut Stream) -> io::Result<()> {
+/// Returns the time of its last frame.
+fn find_end(disk: &dyn Disk, segments: &[Segment], stream: &mut Stream) -> io::Result<Option<i64>> {
     let progress = &mut stream.progress;
     let Some(last) = segments.iter().rfind(|segment| segment.stream == progress.stream) else {
-        return Ok(());
+        return Ok(None);
     };
+    let mut time = None;
     let file = disk.open(&last.name())?;
     // A killed process leaves whole frames that it never synced.
     file.sync()?;
@@ -337,7 +343,7 @@ fn find_end(disk: &dyn Disk, segments: &[Segment], stream: &mut Stream) -> io::R
     loop {
         (offset, damaged) = match reader.find(offset, last.size)? {
             Found::Frame(header) => {
-                progress.next = progress.next.max(header.next_number());
+                (progress.next, time) = (progress.next.max(header.next_number()), Some(header.received_time));
                 (offset + header.frame_bytes(), false)
             }
             Found::Damage { end } => (end, true),
@@ -345,5 +351,5 @@ fn find_end(disk: &dyn Disk, segments: &[Segment], stream: &mut Stream) -> io::R
         };
     }
     progress.sealed = !damaged && last.number >= stream.last_segment;
-    Ok(())
+    Ok(time)
 }

@@ -119,7 +119,11 @@ fn one_line(error: toml::de::Error) -> String {
 
 /// How long hours are kept. `6m` is refused: whoever meant months would lose everything.
 pub fn retention(text: &str) -> Result<std::time::Duration, String> {
-    match humantime::parse_duration(&text.to_lowercase()) {
+    let text = text.to_lowercase();
+    if text.split(|c: char| !c.is_ascii_alphabetic()).any(|unit| unit == "m") {
+        return Err("`m` could be minutes or months; write it like 90d or 6months".into());
+    }
+    match humantime::parse_duration(&text) {
         Ok(kept) if kept.as_secs() >= 3600 => Ok(kept),
         Ok(_) => Err("it must be an hour or more, such as 90d or 6months".into()),
         Err(error) => Err(format!("{error}; write it like 90d")),

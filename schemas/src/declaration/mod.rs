@@ -193,6 +193,7 @@ mod tests {
             ("[columns]\nhour = 'bigint'", "hour"),
             ("[columns]\nx = 'bigint'\ny = { from = 'x', type = 'double' }", "same field"),
             ("retention = 'long'", "retention"),
+            ("retention = '84M'", "minutes or months"),
         ] {
             let message = Declarations::built_in().add("t", text).unwrap_err();
             assert!(message.contains(named), "{message}");

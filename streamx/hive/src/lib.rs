@@ -65,6 +65,13 @@ impl Catalogs {
         Timestamps::Int96
     }
 
+    /// Those that the lake has never been registered in, by name.
+    pub async fn unknown_to(&self, lake: &Lake) -> Vec<String> {
+        let glue = if self.glue { Some(Glue::new(&self.database).await.name()) } else { None };
+        let names = self.metastore().map(|metastore| metastore.name()).into_iter().chain(glue);
+        names.filter(|name| !lake.read(|state| state.has_catalog(name))).collect()
+    }
+
     pub async fn follow(&self, lake: &Arc<Lake>) -> Registration {
         let (mut followers, last_round) = (JoinSet::new(), CancellationToken::new());
         if let Some(metastore) = self.metastore() {

@@ -55,6 +55,11 @@ impl State {
         let behind = self.sources.iter().filter(move |(_, s)| !s.retired && s.position <= Some(removal));
         behind.filter_map(|(name, _)| name.strip_prefix(CATALOG))
     }
+
+    /// Whether a worker has ever registered the lake in this catalog.
+    pub fn has_catalog(&self, catalog: &str) -> bool {
+        self.sources.contains_key(&format!("{CATALOG}{catalog}"))
+    }
 }
 
 impl Lake {
@@ -138,9 +143,10 @@ impl Lake {
             let is_new = state.sources.get(&source).is_none_or(|source| source.retired);
             let frees = state.unpurged.values().any(|&(.., entry)| from <= Some(entry) && entry < position);
             let advance = Advance { from, to: from.max(Some(position)), ..Advance::default() };
-            Vec::from_iter(
-                (is_new || frees).then(|| Action::AdvanceSource { source: source.clone(), advance }),
-            )
+            let open = is_new.then(|| Action::OpenSource { source: source.clone() });
+            let advance =
+                (is_new || frees).then(|| Action::AdvanceSource { source: source.clone(), advance });
+            Vec::from_iter(open.into_iter().chain(advance))
         };
         if self.read(plan).is_empty() { Ok(()) } else { self.commit_with(plan).await }
     }

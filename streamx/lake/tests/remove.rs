@@ -83,6 +83,11 @@ async fn a_catalog_that_nobody_updates_holds_files_for_a_day() {
         lake.purge().await.unwrap();
         assert_eq!(stored(&lake).await, left);
     }
+
+    lake.note_catalog("old", 0).await.unwrap();
+    let length = lake.read(|state| state.log_length);
+    lake.note_catalog("old", length).await.unwrap();
+    assert_eq!(lake.read(|state| state.log_length), length, "once it is back, it takes no more entries");
 }
 
 #[tokio::test]

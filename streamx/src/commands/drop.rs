@@ -66,6 +66,13 @@ impl Drop {
         ensure!(!range.is_empty(), "--to must be after --from: it is the first hour to keep");
         let lake = Arc::new(self.lake.open().await?);
         let table = existing_table(&lake, &self.table)?;
+        // Following it would register the whole lake there, and later drops would wait for it.
+        let unknown = self.catalogs.catalogs().unknown_to(&lake).await;
+        ensure!(
+            unknown.is_empty(),
+            "the lake is not registered in {}; give --metastore and --database as its workers have them",
+            unknown.join(" or ")
+        );
         let hours = lake.read(|state| Vec::from_iter(state.hours(&table, &range)));
         let what = match (hours.first(), hours.last()) {
             _ if range == ALL_HOURS => format!("the whole table {table}"),
@@ -80,8 +87,9 @@ impl Drop {
         }
         if range == ALL_HOURS {
             lake.remove_table(&table).await?;
-        } else if !hours.is_empty() {
-            dropped = lake.remove_hours(&table, &range).await?;
+        } else if let (Some(&first), Some(last)) = (hours.first(), hours.last()) {
+            // Not the open range: an hour may have begun while the question was on the screen.
+            dropped = lake.remove_hours(&table, &(first..Hour(last.0 + 1))).await?;
         }
 
         let report = Report { waiting_for: self.finish(&lake, &table).await?, table, dropped };
