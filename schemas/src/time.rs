@@ -48,7 +48,8 @@ fn epoch(text: &str) -> Option<Parsed> {
 }
 
 fn calendar(text: &str) -> Option<Parsed> {
-    let pieces = Pieces::parse(text).ok()?;
+    // As Trino prints a timestamp.
+    let pieces = Pieces::parse(text.strip_suffix(" UTC").unwrap_or(text)).ok()?;
     let offset = match pieces.to_numeric_offset() {
         Some(offset) => offset,
         None if pieces.time_zone_annotation().is_some() => return None,
@@ -79,6 +80,7 @@ mod tests {
             "2027-01-02T06:06:40.500Z",
             "2027-01-02t06:06:40.5z",
             "2027-01-02 06:06:40.5",
+            "2027-01-02 06:06:40.500 UTC",
             " 2027-01-02T08:06:40.5+02:00",
         ] {
             assert_eq!(parse(text), Some(Parsed { millis: TIME, exact: true }), "{text}");

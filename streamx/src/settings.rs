@@ -62,13 +62,25 @@ impl CatalogSettings {
     }
 }
 
+#[derive(clap::Args)]
+pub struct DeclarationsFolder {
+    /// A folder of table declarations, one <type>.toml or <table>.toml each
+    #[arg(long, value_name = "DIR")]
+    declarations: Option<PathBuf>,
+}
+
+impl DeclarationsFolder {
+    pub fn load(&self) -> Result<Declarations> {
+        Ok(self.declarations.as_deref().map_or_else(|| Ok(Declarations::built_in()), Declarations::load)?)
+    }
+}
+
 /// How `run` and `local` write tables.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Tables")]
 pub struct SinkSettings {
-    /// A folder of table declarations, one <type>.toml each
-    #[arg(long, value_name = "DIR")]
-    declarations: Option<PathBuf>,
+    #[command(flatten)]
+    declarations: DeclarationsFolder,
     /// Give only these types a table, and send the others to `rejected`; repeatable
     #[arg(long = "allow-type", value_name = "TYPE", value_delimiter = ',', value_parser = event_type)]
     pub allowed_types: Vec<String>,
@@ -90,7 +102,7 @@ pub struct SinkSettings {
 
 impl SinkSettings {
     pub fn declarations(&self) -> Result<Declarations> {
-        Ok(self.declarations.as_deref().map_or_else(|| Ok(Declarations::built_in()), Declarations::load)?)
+        self.declarations.load()
     }
 }
 

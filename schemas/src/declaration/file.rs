@@ -37,12 +37,7 @@ struct Column {
     kind: String,
 }
 
-/// Parses `text`, laid over `base` if there is one.
-pub(super) fn parse(base: Option<&str>, text: &str) -> Result<Declaration, String> {
-    let read = |text: &str| text.parse::<Table>().map_err(|e| e.to_string());
-    let mut file = read(base.unwrap_or_default())?;
-    overlay(&mut file, read(text)?);
-
+pub(super) fn parse(mut file: Table) -> Result<Declaration, String> {
     let split = take(&mut file, "split")?;
     let split_prefix = take(&mut file, "split_prefix")?.unwrap_or_default();
     let mut tables = Vec::new();
@@ -57,7 +52,7 @@ pub(super) fn parse(base: Option<&str>, text: &str) -> Result<Declaration, Strin
 }
 
 /// Tables merge and lists of subtrees add up; any other value replaces the one beneath.
-fn overlay(under: &mut Table, over: Table) {
+pub(super) fn overlay(under: &mut Table, over: Table) {
     for (key, value) in over {
         match (under.get_mut(&key), value) {
             (Some(Value::Table(under)), Value::Table(over)) => overlay(under, over),

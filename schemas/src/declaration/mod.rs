@@ -4,7 +4,7 @@ mod file;
 mod path;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -76,6 +76,10 @@ pub struct Declaration {
 }
 
 impl Declaration {
+    fn table(&self, name: &str) -> Option<&Arc<TableRules>> {
+        self.tables.iter().find(|(table, _)| table == name).map(|(_, rules)| rules)
+    }
+
     /// The table for a value of the `split` field, or why there can be none.
     pub fn split_table(&self, event_type: &str, value: &str) -> Result<String, names::BadType> {
         let last = value.rsplit('.').next().unwrap_or(value);
@@ -95,11 +99,13 @@ pub struct DeclarationError {
 #[derive(Clone, Debug)]
 pub struct Declarations {
     by_type: BTreeMap<String, Declaration>,
+    /// As they were written, for later files to be laid over.
+    files: BTreeMap<String, toml::Table>,
 }
 
 impl Declarations {
     pub fn built_in() -> Self {
-        let mut declarations = Self { by_type: BTreeMap::new() };
+        let mut declarations = Self { by_type: BTreeMap::new(), files: BTreeMap::new() };
         for (event_type, text) in BUILT_IN {
             declarations.add(event_type, text).expect("built-in declarations are valid");
         }
@@ -113,8 +119,11 @@ impl Declarations {
             cause: cause.to_string(),
         };
         let mut declarations = Self::built_in();
-        for entry in folder.read_dir().map_err(|e| error(folder, &e))? {
-            let path = entry.map_err(|e| error(folder, &e))?.path();
+        let paths = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut paths: Vec<PathBuf> = paths.map_err(|e| error(folder, &e))?;
+        // A type's file comes before those of its tables, whose names usually extend it.
+        paths.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
+        for path in paths {
             let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
             let Some(stem) = name.strip_suffix(".toml").filter(|stem| !stem.starts_with('.')) else {
                 continue;
@@ -129,12 +138,36 @@ impl Declarations {
         Ok(declarations)
     }
 
-    /// Adds a declaration. One for a type that already has one is laid over it.
-    pub fn add(&mut self, event_type: &str, toml: &str) -> Result<(), String> {
-        let base = BUILT_IN.iter().find(|(name, _)| *name == event_type && self.by_type.contains_key(*name));
-        let declaration = file::parse(base.map(|(_, text)| *text), toml)?;
-        self.by_type.insert(event_type.to_owned(), declaration);
+    /// Lays a declaration over what there is for a type, or for one of another type's tables.
+    pub fn add(&mut self, name: &str, toml: &str) -> Result<(), String> {
+        let mut written: toml::Table = toml.parse().map_err(|e: toml::de::Error| e.to_string())?;
+        let is_a_type = self.by_type.contains_key(name)
+            || written.contains_key("split")
+            || written.contains_key("tables");
+        let owner = self.type_of(name).filter(|_| !is_a_type).map(|(event_type, _)| event_type.clone());
+        if owner.is_some() {
+            let nest =
+                |key: &str, inner: toml::Table| toml::Table::from_iter([(key.to_owned(), inner.into())]);
+            written = nest("tables", nest(name, written));
+        }
+        let event_type = owner.unwrap_or_else(|| name.to_owned());
+        let mut file = self.files.get(&event_type).cloned().unwrap_or_default();
+        file::overlay(&mut file, written);
+        self.by_type.insert(event_type.clone(), file::parse(file.clone())?);
+        self.files.insert(event_type, file);
         Ok(())
+    }
+
+    /// The declaration that names a table, or has its name, or would split into it.
+    fn type_of(&self, table: &str) -> Option<(&String, &Declaration)> {
+        let splits_into = |(event_type, declaration): &(&String, &Declaration)| {
+            declaration.split.is_some()
+                && table.strip_prefix(*event_type).is_some_and(|kind| kind.starts_with('_'))
+        };
+        let naming = self.by_type.iter().find(|(_, declaration)| declaration.table(table).is_some());
+        naming
+            .or_else(|| self.by_type.get_key_value(table))
+            .or_else(|| self.by_type.iter().rfind(splits_into))
     }
 
     pub fn get(&self, event_type: &str) -> Option<&Declaration> {
@@ -143,19 +176,10 @@ impl Declarations {
 
     /// The rules of a table. They depend on its name alone, whichever type an event came as.
     pub fn rules(&self, table: &str) -> Arc<TableRules> {
-        let named = self.by_type.values().flat_map(|d| &d.tables).find(|(name, _)| name == table);
-        let split_from = || {
-            let splits_into =
-                |event_type: &str| table.strip_prefix(event_type).is_some_and(|k| k.starts_with('_'));
-            self.by_type.iter().rfind(|(event_type, d)| d.split.is_some() && splits_into(event_type))
-        };
-        match (named, self.by_type.get(table)) {
-            (Some((_, rules)), _) => rules.clone(),
-            (None, Some(own)) => own.common.clone(),
-            (None, None) => {
-                split_from().map(|(_, declaration)| declaration.common.clone()).unwrap_or_default()
-            }
-        }
+        let rules = self
+            .type_of(table)
+            .map(|(_, declaration)| declaration.table(table).unwrap_or(&declaration.common));
+        rules.cloned().unwrap_or_default()
     }
 }
 
@@ -180,6 +204,21 @@ mod tests {
         let rules = declarations.rules("trino_query_completed");
         assert_eq!(rules.retention, Some(Duration::from_secs(30 * 86_400)));
         assert!(rules.columns.iter().any(|column| column.name == "queued_time_s"));
+    }
+
+    #[test]
+    fn a_file_named_after_a_table_adds_to_its_types_rules() {
+        let mut declarations = Declarations::built_in();
+        for table in ["trino_query_completed", "spark_task_end", "spark_new_kind"] {
+            let before = declarations.rules(table);
+            declarations.add(table, "drop = ['secret']").unwrap();
+            let after = declarations.rules(table);
+            assert_eq!(
+                (after.drop.len(), after.columns.len(), &after.time),
+                (1, before.columns.len(), &before.time)
+            );
+        }
+        assert!(declarations.rules("trino_query_created").drop.is_empty());
     }
 
     #[test]

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use metricsd_schemas::declaration::FieldPath;
+use metricsd_schemas::declaration::{FieldPath, TableRules};
 use metricsd_schemas::time;
 use serde::Serialize;
 use streamx_lake::Lake;
@@ -11,6 +11,7 @@ use streamx_lake::log::Table;
 use streamx_lake::schema::{Column, ColumnType, Origin};
 
 use crate::report::{Format, aligned};
+use crate::settings::DeclarationsFolder;
 use crate::settings::ExistingLake;
 
 /// List a lake's tables, or one table's columns
@@ -19,9 +20,11 @@ use crate::settings::ExistingLake;
 pub struct Tables {
     /// Show this table's columns and the fields that they come from
     table: Option<String>,
-    /// Print the table's columns as a declaration to start from
+    /// Print the table's undeclared columns as a declaration to start from
     #[arg(long, requires = "table")]
     declaration: bool,
+    #[command(flatten)]
+    declarations: DeclarationsFolder,
     #[command(flatten)]
     lake: ExistingLake,
     #[command(flatten)]
@@ -69,9 +72,9 @@ impl Tables {
                 let table = lake.read(|state| state.tables.get(&name).cloned());
                 let table = table
                     .with_context(|| format!("the lake has no table {name}; `streamx tables` lists them"))?;
-                let report = report(&lake, &name, &table);
+                let (report, rules) = (report(&lake, &name, &table), self.declarations.load()?.rules(&name));
                 self.format.print(&report, || {
-                    if self.declaration { declaration(&name, &table) } else { columns(&report) }
+                    if self.declaration { declaration(&name, &table, &rules) } else { columns(&report) }
                 })?;
             }
         }
@@ -127,13 +130,14 @@ fn columns(table: &TableReport) -> String {
     format!("{}\n\n{}", summary(std::slice::from_ref(table)), aligned(["COLUMN", "TYPE", "SOURCE"], rows))
 }
 
-/// Siblings are left out: a declaration gives each field one type.
-fn declaration(name: &str, table: &Table) -> String {
+/// Leaves out what is declared already, and siblings: a declaration gives each field one type.
+fn declaration(name: &str, table: &Table, rules: &TableRules) -> String {
     let mut text = format!(
         "# Save this as {name}.toml in the folder given to --declarations.\n\
          # A column keeps its type for ever; declaring another adds a column beside it.\n\n[columns]"
     );
-    let mut declared = std::collections::HashSet::new();
+    let mut declared: std::collections::HashSet<_> =
+        rules.columns.iter().map(|column| &column.from).collect();
     for column in table.columns.iter() {
         // A binary value can only come from MessagePack, and needs no declaration.
         if let Origin::Field(path) = &column.origin

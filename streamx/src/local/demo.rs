@@ -34,7 +34,8 @@ async fn run(agent: SocketAddr, lake: &Lake, flush: Duration) -> Result<()> {
     let (before, mut posted) = (lake.read(sample_rows), 0);
     let client = Client::builder(TokioExecutor::new()).build_http();
     for (event_type, events) in sample::events(lake.env.now()) {
-        let request = Request::post(format!("http://{agent}/event/{event_type}?cluster_id=demo"));
+        let app = if event_type == "spark" { "&app_id=demo-1" } else { "" };
+        let request = Request::post(format!("http://{agent}/event/{event_type}?cluster_id=demo{app}"));
         let lines: String = events.iter().map(|event| format!("{event}\n")).collect();
         let reply = client.request(request.header(CONTENT_TYPE, "application/x-ndjson").body(lines)?).await?;
         ensure!(reply.status().is_success(), "the agent answered {}", reply.status());

@@ -73,7 +73,12 @@ pub async fn open(location: &str) -> StoreResult<Arc<dyn Store>> {
     let refuse = |cause: String| StoreError { action: "use the lake", place: location.to_owned(), cause };
     let (scheme, rest) = location.split_once("://").unwrap_or(("file", location));
     match scheme.to_lowercase().as_str() {
-        "file" => Ok(Arc::new(DirectoryStore::new(rest.as_ref()).map_err(|e| refuse(e.to_string()))?)),
+        "file" if rest.starts_with("~/") => {
+            Err(refuse("`~` is not expanded here; write the whole path".into()))
+        }
+        "file" if !rest.to_lowercase().starts_with("s3:") => {
+            Ok(Arc::new(DirectoryStore::new(rest.as_ref()).map_err(|e| refuse(e.to_string()))?))
+        }
         "s3" | "s3a" => Ok(Arc::new(S3Store::new(rest).await.map_err(refuse)?)),
         _ => Err(refuse("a lake is a folder or s3://BUCKET/PREFIX".into())),
     }

@@ -137,7 +137,9 @@ impl Shredder {
         }
         let given = event.event_time.filter(|&given| time::is_plausible(given, received));
         let event_time = given.or(row.time()).unwrap_or(received);
-        let verbatim = !has_fields || plan.rules.keep_payload || row.has_repeats();
+        // An overwritten value is not worth bringing back the fields that were to be dropped.
+        let verbatim =
+            !has_fields || plan.rules.keep_payload || (row.has_repeats() && plan.rules.drop.is_empty());
         output.append(table, Hour::of(event_time), |rows| {
             rows.set(schema::EVENT_ID, Value::Bytes(event.id.as_bytes()));
             rows.set(schema::EVENT_TIME, Value::Int(event_time));
