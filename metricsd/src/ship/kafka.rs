@@ -41,6 +41,8 @@ pub struct KafkaTransport {
     connection: Option<Connection>,
     /// When, and under which settings of the topic, parked events were last tried.
     tried_parked: Option<(Instant, TopicFacts)>,
+    /// When a refusal last made it read the topic's settings again.
+    refusal_checked_at: Option<Instant>,
 }
 
 struct Connection {
@@ -73,7 +75,16 @@ impl KafkaTransport {
         ])?;
         let (brokers, topic, limit) = (settings.brokers(), lane.topic.clone(), limit.clone());
         let reporter = settings.reporter(outage.clone())?;
-        Ok(Self { config, brokers, topic, limit, reporter, connection: None, tried_parked: None })
+        Ok(Self {
+            config,
+            brokers,
+            topic,
+            limit,
+            reporter,
+            connection: None,
+            tried_parked: None,
+            refusal_checked_at: None,
+        })
     }
 
     fn producer(&self, config: &ClientConfig) -> Result<BaseProducer<Fates>> {
@@ -160,8 +171,11 @@ impl KafkaTransport {
 
     /// Whether a refusal may be due to settings of the topic that the producer was not made for.
     fn topic_has_changed(&mut self) -> bool {
-        let stale = self.connection.as_ref().filter(|known| known.learned_at.elapsed() >= FRESH_FOR);
-        let Some(&Connection { facts, .. }) = stale else { return false };
+        let is_due = self.refusal_checked_at.is_none_or(|at| at.elapsed() >= FRESH_FOR);
+        let Some(&Connection { facts, .. }) = self.connection.as_ref().filter(|_| is_due) else {
+            return false;
+        };
+        self.refusal_checked_at = Some(Instant::now());
         self.reconnect() && self.connection.as_ref().is_some_and(|now| now.facts != facts)
     }
 }
