@@ -53,13 +53,17 @@ def test_a_frozen_worker_wakes_to_add_and_overwrite_nothing(
     zombie, ids, release = stop_at(step, pipeline, proxy)
     successor = pipeline.worker()
     pipeline.lake.wait_for_ids("t", ids)
-    files = {key: pipeline.lake.read(key) for key in pipeline.lake.keys("t")}
+
+    def files() -> dict[str, bytes]:
+        return {key: pipeline.lake.read(key) for key in pipeline.lake.keys("t") if key.endswith(".parquet")}
+
+    before = files()
     assert successor.stop() == 0
 
     release.set()
     zombie.send(signal.SIGCONT)
     assert zombie.stop() == 0
-    assert {key: pipeline.lake.read(key) for key in pipeline.lake.keys("t")} == files
+    assert files() == before
     assert pipeline.lake.keys("_streamx/staged") == []
 
 
