@@ -1,7 +1,7 @@
 //! A validating JSON scanner that builds no tree.
 //!
-//! The libraries tried either build one, stop short of 512 levels, or round numbers before the caller
-//! sees their digits; none can test for an expected key with one comparison.
+//! Columns need a number's own digits, 512 levels of nesting, and a test for the expected key that is
+//! one comparison of bytes.
 
 mod number;
 mod string;
