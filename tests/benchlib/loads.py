@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import zstandard
+from harness.samples import read_events
 
 # More than a row group holds, so that compression never sees the load repeat.
 _SMALL_EVENTS = 400_000
@@ -63,13 +63,9 @@ def write_events(data: Path, name: str, folder: Path) -> Path:
     return path
 
 
-def _lines(path: Path) -> list[bytes]:
-    return bytes(zstandard.open(path).read()).rstrip(b"\n").split(b"\n")
-
-
 def _small(data: Path) -> Iterator[bytes]:
     """The sample again and again, later each time, with its measures drawn anew from nearby."""
-    sample = [json.loads(line) for line in _lines(data / "small-events.ndjson.zst")]
+    sample = [json.loads(line) for line in read_events(data / "small-events.ndjson.zst")]
     span = sample[-1]["start_ms"] - sample[0]["start_ms"]
     chance = random.Random(1)
     for number in range(_SMALL_EVENTS):
@@ -81,10 +77,10 @@ def _small(data: Path) -> Iterator[bytes]:
 
 
 def _spark(data: Path) -> Iterator[bytes]:
-    events = _lines(data / "public/spark/nds_q72_dataproc_2_2.zstd")
+    events = read_events(data / "public/spark/nds_q72_dataproc_2_2.zstd")
     return (event for event in events if event.startswith(b'{"Event":"SparkListenerTaskEnd"'))
 
 
 def _trino(data: Path) -> Iterator[bytes]:
-    events = _lines(data / "captured/trino-completed.ndjson.zst")
+    events = read_events(data / "captured/trino-completed.ndjson.zst")
     return (event.replace(b'"queryId":"', b'"queryId":"' + UNIQUE, 1) for event in events)

@@ -6,13 +6,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-import zstandard
 
 from harness import Pipeline, eventually
-
-
-def events(path: Path) -> list[bytes]:
-    return bytes(zstandard.open(path).read()).rstrip(b"\n").split(b"\n")
+from harness.samples import read_events
 
 
 @pytest.mark.real_data
@@ -23,7 +19,7 @@ def test_queue_time_by_user_and_run_time_by_stage(pipeline: Pipeline, data: Path
         line
         for path in sorted(data.glob("captured/trino-*.zst"))
         if "created" not in path.name
-        for line in events(path)
+        for line in read_events(path)
     ]
     queued: dict[str, float] = defaultdict(float)
     for line in queries:
@@ -36,7 +32,9 @@ def test_queue_time_by_user_and_run_time_by_stage(pipeline: Pipeline, data: Path
         "captured": "captured/spark-events.ndjson.zst",
         "q72": "public/spark/nds_q72_dataproc_2_2.zstd",
     }.items():
-        lines = [line for line in events(data / path) if line.startswith(b'{"Event":"SparkListenerTaskEnd"')]
+        lines = [
+            line for line in read_events(data / path) if line.startswith(b'{"Event":"SparkListenerTaskEnd"')
+        ]
         tasks += [
             i
             for start in range(0, len(lines), 2000)

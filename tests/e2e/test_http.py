@@ -17,6 +17,7 @@ import zstandard
 
 from harness import Agent, Pipeline, metricsd, streamx
 from harness.programs import NDJSON
+from harness.samples import read_events
 
 MIB = 1 << 20
 ACCEPTED = "metricsd_accepted_events_total"
@@ -208,6 +209,6 @@ def test_a_13_mb_event_lands_whole_through_a_default_topic(pipeline: Pipeline) -
 
 @pytest.mark.real_data
 def test_13_mb_of_real_trino_text_lands_whole_through_a_default_topic(pipeline: Pipeline, data: Path) -> None:
-    lines = zstandard.open(data / "captured/trino-completed.ndjson.zst").read().rstrip(b"\n").split(b"\n")
+    lines = read_events(data / "captured/trino-completed.ndjson.zst")
     text = "".join(json.loads(line)["metadata"].get("payload", "") for line in lines)
     lands_whole_through_a_default_topic(pipeline, text[:13_000_000])

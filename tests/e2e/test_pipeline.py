@@ -9,9 +9,9 @@ from pathlib import Path
 import duckdb
 import msgpack
 import pytest
-import zstandard
 
 from harness import Lake, Load, Pipeline, eventually, streamx
+from harness.samples import read_events
 from servicelib import Trino, shared, up
 from servicelib.support import CHECKOUT
 
@@ -134,7 +134,7 @@ def test_every_real_event_lands(pipeline: Pipeline, data: Path, through: str) ->
     receiver = pipeline.agent() if through == "kafka" else pipeline.local()
     acknowledged = []
     for path in [*data.glob("captured/*.zst"), *data.glob("public/spark/*.zstd")]:
-        lines = zstandard.open(path).read().rstrip(b"\n").split(b"\n")
+        lines = read_events(path)
         for start in range(0, len(lines), 2000):
             event_type = "trino" if path.name.startswith("trino") else "spark"
             acknowledged += receiver.post_lines(event_type, lines[start : start + 2000]).ids
