@@ -35,6 +35,11 @@ pub fn seconds(name: &str, help: &str) -> Histogram {
 /// A process with two listeners shows the same metrics on both.
 static REFRESHERS: Mutex<Vec<Box<dyn Fn() + Send>>> = Mutex::new(Vec::new());
 
+/// Runs `refresh` before each scrape, for metrics that are read off some state.
+pub fn before_scrape(refresh: impl Fn() + Send + 'static) {
+    REFRESHERS.lock().push(Box::new(refresh));
+}
+
 /// `/healthz`, `/readyz` and `/metrics`, with the gauge `{program}_ready`. `probe` refreshes the other gauges,
 /// and says why the process is not ready, if it is not.
 pub fn routes(
@@ -42,7 +47,7 @@ pub fn routes(
     probe: impl Fn() -> Result<(), String> + Clone + Send + Sync + 'static,
 ) -> Router {
     let (refresh, is_ready) = (probe.clone(), gauge(&format!("{program}_ready"), "1 if /readyz answers 200"));
-    REFRESHERS.lock().push(Box::new(move || is_ready.set(refresh().is_ok().into())));
+    before_scrape(move || is_ready.set(refresh().is_ok().into()));
     let ready = async move || match probe() {
         Ok(()) => (StatusCode::OK, "ready\n".to_owned()),
         Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),

@@ -60,7 +60,7 @@ impl TopicStatus {
             failure: outage.cause(),
             reload_failure: reload_outage.cause(),
             shipped_to,
-            spooled_to: lane.end(),
+            spooled_to: lane.events_end(),
         }
     }
 }

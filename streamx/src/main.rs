@@ -1,9 +1,10 @@
 mod check;
 mod commands;
 mod local;
-mod retention;
+mod metrics;
 mod settings;
 mod sink;
+mod swaps;
 
 use std::process::ExitCode;
 
@@ -35,6 +36,7 @@ enum Command {
     Audit(commands::audit::Audit),
     Ddl(commands::ddl::Ddl),
     Splits(commands::splits::Splits),
+    Compact(commands::compact::Compact),
     Drop(commands::drop::Drop),
     #[command(
         subcommand,
@@ -84,6 +86,7 @@ fn main() -> ExitCode {
                 Command::Audit(audit) => audit.execute().await,
                 Command::Ddl(ddl) => ddl.execute().await,
                 Command::Splits(splits) => splits.execute().await,
+                Command::Compact(compact) => compact.execute().await,
                 Command::Drop(drop) => drop.execute().await,
                 Command::Usage(usage) => usage.execute().await,
                 Command::Import(import) => import.execute().await,

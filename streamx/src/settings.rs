@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use metricsd_config::settings::{duration, size};
+use metricsd_config::settings::{duration, duration_or_zero, size};
 use metricsd_schemas::declaration::{Declarations, retention};
 use metricsd_schemas::names;
 use streamx_hive::{Address, Catalogs};
 use streamx_lake::env::SystemEnv;
 use streamx_lake::schema::Timestamps;
 use streamx_lake::{Lake, store};
+
+const LONGEST_GRACE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// A lake that exists, for the commands that report on one.
 #[derive(clap::Args)]
@@ -34,7 +36,7 @@ impl ExistingLake {
 
 /// A table that a user named, as the lake spells it.
 pub fn existing_table(lake: &Lake, typed: &str) -> Result<String> {
-    lake.read(|state| Ok(state.table_named(typed)?.0.clone()))
+    Ok(lake.table_named(typed)?.name)
 }
 
 #[derive(clap::Args)]
@@ -62,6 +64,14 @@ impl CatalogSettings {
     pub fn catalogs(&self) -> Catalogs {
         Catalogs { metastore: self.metastore.clone(), glue: self.glue, database: self.database.name.clone() }
     }
+}
+
+/// For every command that can replace or remove files.
+#[derive(clap::Args)]
+pub struct Grace {
+    /// How long old files stay once the catalogs have left them; keep it above the longest query and cache
+    #[arg(id = "grace", long, default_value = "1h", value_name = "DURATION", value_parser = grace)]
+    pub period: Duration,
 }
 
 #[derive(clap::Args)]
@@ -99,6 +109,8 @@ pub struct SinkSettings {
     #[arg(long, value_name = "DURATION", value_parser = retention)]
     pub retention: Option<Duration>,
     #[command(flatten)]
+    pub grace: Grace,
+    #[command(flatten)]
     pub catalogs: CatalogSettings,
 }
 
@@ -120,6 +132,12 @@ fn database(text: &str) -> Result<String, &'static str> {
 
 pub fn timestamps(text: &str) -> Result<Timestamps, serde_json::Error> {
     serde_json::from_value(text.to_lowercase().into())
+}
+
+/// A swap's deadline cannot be taken back, and its hour takes no other swap until then.
+fn grace(text: &str) -> Result<Duration, String> {
+    let period = duration_or_zero(text)?;
+    if period <= LONGEST_GRACE { Ok(period) } else { Err("it must be at most 7d".into()) }
 }
 
 /// The upper bound keeps a column of one row group within Arrow's 32-bit offsets.

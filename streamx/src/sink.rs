@@ -7,26 +7,40 @@ use anyhow::{Result, bail, ensure};
 use metricsd_config::logs::Outage;
 use metricsd_schemas::declaration::Declarations;
 use streamx_lake::env::SystemEnv;
+use streamx_lake::maintain::Retention;
 use streamx_lake::schema::Timestamps;
-use streamx_lake::store::{self, PatientStore};
-use streamx_lake::{Lake, layout};
+use streamx_lake::store::{self, PatientStore, StoreError, Watcher};
+use streamx_lake::{Lake, Table, TableKind, layout};
 use streamx_sink::feed::Feed;
 use streamx_sink::{Routing, Worker, WorkerSettings};
 use tokio_util::sync::CancellationToken;
 
-use crate::retention::Retention;
+use crate::metrics;
 use crate::settings::{CatalogSettings, SinkSettings};
 
 /// How long a stopping worker waits for the store. What it cannot commit is read again at the next start.
-const STOP_GRACE: Duration = Duration::from_secs(25);
+const STOP_WAIT: Duration = Duration::from_secs(25);
 /// How long it then waits for the catalogs. What they miss is registered by the next worker to run.
-pub const CATALOG_GRACE: Duration = Duration::from_secs(4);
+pub const LAST_ROUND_WAIT: Duration = Duration::from_secs(4);
 
 pub struct Sink {
     pub lake: Arc<Lake>,
     pub store_outage: Arc<Outage>,
     settings: SinkSettings,
     declarations: Arc<Declarations>,
+}
+
+/// Tells the log and `/readyz` of the store's failures.
+struct OutageWatcher(Arc<Outage>);
+
+impl Watcher for OutageWatcher {
+    fn failed(&self, error: &StoreError) {
+        self.0.failed(error);
+    }
+
+    fn recovered(&self) {
+        self.0.succeeded();
+    }
 }
 
 /// Creates the lake if there is none. Fails at once if the store is unusable; from then on, its failures are
@@ -45,14 +59,13 @@ pub async fn open_to_write(
     };
     let mut lake = Lake::open_or_create(store.clone(), Arc::new(SystemEnv), timestamps).await?;
     check_timestamps(&lake, asked)?;
-    let patient = PatientStore::new(store);
-    let store_outage = patient.outage.clone();
-    lake.store = Arc::new(patient);
+    let store_outage = Arc::new(Outage::new("the lake's store"));
+    lake.store = Arc::new(PatientStore::new(store, Arc::new(OutageWatcher(store_outage.clone()))));
     Ok((lake, store_outage))
 }
 
 pub fn check_timestamps(lake: &Lake, asked: Option<Timestamps>) -> Result<()> {
-    let stored = lake.read(|state| state.timestamps);
+    let stored = lake.timestamps();
     ensure!(
         asked.is_none_or(|asked| asked == stored),
         "the lake was created with --timestamps {}, which cannot change",
@@ -66,14 +79,16 @@ impl Sink {
         let declarations = Arc::new(settings.declarations()?);
         let (lake, store_outage) = open_to_write(location, settings.timestamps, &settings.catalogs).await?;
         tracing::info!("writing to the lake at {}", lake.store.location());
-        Ok(Self { lake: Arc::new(lake), store_outage, settings, declarations })
+        let lake = Arc::new(lake);
+        metrics::export(lake.clone());
+        Ok(Self { lake, store_outage, settings, declarations })
     }
 
     /// Works until `stop` or the end of the feed. `stopping` starts the time that it has left.
     pub async fn work(
         &self,
         feed: Feed,
-        flush_every: Duration,
+        flush_every: Option<Duration>,
         routing: Routing,
         stop: CancellationToken,
         stopping: &CancellationToken,
@@ -84,27 +99,36 @@ impl Sink {
             buffer_bytes: *buffer_bytes,
             decoders: streamx_sink::decoders_for(*buffer_bytes),
             lateness: *lateness,
+            grace: self.settings.grace.period,
+            retention: Some(self.retention()),
             declarations: self.declarations.clone(),
             routing: Routing { allowed_types: allowed_types.iter().cloned().collect(), ..routing },
         };
         let out_of_time = async {
             stopping.cancelled().await;
-            tokio::time::sleep(STOP_GRACE).await;
+            tokio::time::sleep(STOP_WAIT).await;
         };
         let registration = self.settings.catalogs.catalogs().follow(&self.lake).await;
-        let retention =
-            Retention { default: self.settings.retention, declarations: self.declarations.clone() };
         tokio::select! {
             result = Worker::new(self.lake.clone(), settings, feed).run(stop) => {
                 result?;
-                let _ = tokio::time::timeout(CATALOG_GRACE, registration.finish()).await;
+                let _ = tokio::time::timeout(LAST_ROUND_WAIT, registration.finish()).await;
                 Ok(())
             }
-            failed = tokio::spawn(retention.enforce(self.lake.clone())) => Ok(failed?.map(drop)?),
             () = out_of_time => {
                 let cause = self.store_outage.cause().unwrap_or_else(|| "it took too long".into());
                 bail!("stopped before the last flush was committed, so the next start reads it again: {cause}")
             }
         }
+    }
+
+    fn retention(&self) -> Retention {
+        let declarations = self.declarations.clone();
+        let default = self.settings.retention;
+        Arc::new(move |table: &Table| {
+            // An old partition of an imported table may hold the only copy of a current row.
+            let is_imported = matches!(table.kind, TableKind::Imported { .. });
+            declarations.rules(&table.name).retention.or(default.filter(|_| !is_imported))
+        })
     }
 }

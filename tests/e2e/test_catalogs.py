@@ -13,6 +13,7 @@ from botocore.credentials import Credentials
 
 from harness import Lake, Pipeline, eventually, streamx
 from harness.catalogs import Catalog, GlueCatalog, MetastoreCatalog
+from harness.small_files import local_without_compaction
 from servicelib import Glue, Metastore, Minio, aws, free_address, shared, up
 
 TEN, ELEVEN, NOON = "2026-03-01T10", "2026-03-01T11", "2026-03-01T12"
@@ -24,7 +25,7 @@ def timestamp_form(lake: Lake) -> str:
 
 
 def test_tables_columns_and_hours_follow_commits(pipeline: Pipeline, catalog: Catalog) -> None:
-    local, lake = pipeline.local(*catalog.flags), pipeline.lake
+    local, lake = local_without_compaction(pipeline, *catalog.flags), pipeline.lake
     word = "é" * 29
     local.post("task", {"Task ID": 1, word: {word: {word: {word: {word: True}}}}}, event_time=TEN)
     catalog.wait_for_hours("task", TEN)
@@ -72,7 +73,7 @@ def test_an_older_lake_is_registered_whole_and_mended(pipeline: Pipeline, catalo
 
 
 def test_a_table_that_points_elsewhere_is_left_alone(pipeline: Pipeline, catalog: Catalog) -> None:
-    other = pipeline.local(*catalog.flags)
+    other = local_without_compaction(pipeline, *catalog.flags)
     other.post("task", {"theirs": 1}, event_time=TEN)
     catalog.wait_for_hours("task", TEN)
     other.stop()

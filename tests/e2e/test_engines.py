@@ -1,4 +1,4 @@
-"""Every engine reads the same values from a table that gained columns, with no repair command."""
+"""Every engine reads the same values from a table that gained columns, merged or not, with no repair command."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -10,8 +10,10 @@ import pytest
 from harness import Lake, Pipeline, streamx
 from harness.catalogs import MetastoreCatalog
 from harness.lake import open_duckdb
+from harness.small_files import local_without_compaction
 from servicelib import Hive, Hive3, Metastore, Metastore4, Presto, Spark, Trino, shared, up
 from servicelib.hive_driver import HiveDriver
+from servicelib.support import CHECKOUT, read_properties
 
 Run = Callable[[Sequence[str]], list[list[Any]]]
 ZONE = "Asia/Kathmandu"
@@ -39,7 +41,7 @@ EXPECTED: list[list[object]] = [
 
 def fill(pipeline: Pipeline, *flags: str, catalog: MetastoreCatalog | None = None) -> None:
     """The table's name is a reserved word too."""
-    local = pipeline.local(*flags)
+    local = local_without_compaction(pipeline, *flags)
     for count, (time, payload) in enumerate(EVENTS, 1):
         local.post("table", payload, event_time=time)
         pipeline.lake.wait_for_rows("table", count)
@@ -61,17 +63,24 @@ def as_text(rows: Sequence[Sequence[object]]) -> list[list[str]]:
 
 
 def check_engine(pipeline: Pipeline, metastore: Metastore, form: str, dialect: str, run: Run) -> None:
-    """Reads the registered table, and one made by running `streamx ddl` twice."""
+    """Reads a merged table in its side folders, a registered one, and one made by running `streamx ddl` twice."""
+    merged = MetastoreCatalog(metastore)
+    fill(pipeline, *merged.flags, "--timestamps", form, catalog=merged)
+    pipeline.lake.report("compact", "--enable", *merged.flags)
+    assert all("/_moving/" in partition.location for partition in merged.partitions("table").values())
+    assert pipeline.lake.report("tables", "table")["files"] == 2
+
+    pipeline.lake = Lake.on_s3(pipeline.folder / "unmerged", pipeline.lake.env)
     catalog = MetastoreCatalog(metastore)
     fill(pipeline, *catalog.flags, "--timestamps", form, catalog=catalog)
     by_hand = MetastoreCatalog(metastore)
-    databases = (catalog.database, by_hand.database)
+    databases = (merged.database, catalog.database, by_hand.database)
     if dialect == "trino":
         queries = [select(f"{database}.", '"', to_hex="to_hex") for database in databases]
     else:
         queries = [select(f"{database}.", "`") for database in databases]
     rows = run([*pipeline.lake.ddl(dialect, "table", "--database", by_hand.database) * 2, *queries])
-    assert as_text([row for row in rows if len(row) > 1]) == as_text(EXPECTED * 2)
+    assert as_text([row for row in rows if len(row) > 1]) == as_text(EXPECTED * 3)
     for each in (catalog, by_hand):
         assert each.wait_for_column("table", "tags").columns["it_s_a_env_home"] == ("string", AWKWARD_KEY)
 
@@ -113,11 +122,22 @@ def test_hive(pipeline: Pipeline, tmp_path: Path, major: int, form: str) -> None
 def test_duckdb(standalone: Pipeline, form: str) -> None:
     standalone.lake = Lake(standalone.folder / "it's a lake")
     fill(standalone, "--timestamps", form)
+    query = select("", '"', "strftime(event_time, '%Y-%m-%d %H:%M:%S.%g')")
     with open_duckdb() as connection:
         connection.execute(streamx("ddl", "--dialect", "DuckDB", "--lake", standalone.lake.location).stdout)
-        rows = connection.execute(select("", '"', "strftime(event_time, '%Y-%m-%d %H:%M:%S.%g')")).fetchall()
-    assert as_text(rows) == as_text(EXPECTED)
+        assert as_text(connection.execute(query).fetchall()) == as_text(EXPECTED)
+        standalone.lake.report("compact", "--enable")
+        assert len(standalone.lake.files("table")) == 2
+        assert as_text(connection.execute(query).fetchall()) == as_text(EXPECTED)
     assert "on S3" in streamx("ddl", "--dialect", "athena", "--lake", standalone.lake.location).stderr
+
+
+def test_sparks_statements_name_the_shipped_setting(standalone: Pipeline) -> None:
+    assert standalone.local().stop() == 0
+    setting = "spark.sql.metadataCacheTTLSeconds"
+    seconds = read_properties(CHECKOUT / "deploy/spark/spark-defaults.conf")[setting]
+    script = streamx("ddl", "--dialect", "spark", "--lake", standalone.lake.location).stdout
+    assert script.startswith(f"-- Start Spark with {setting}={seconds},")
 
 
 @pytest.mark.engines

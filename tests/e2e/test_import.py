@@ -26,7 +26,7 @@ def move_snapshot_back(lake: Lake, hours: int) -> None:
             for added in action.get("add_files", {}).get("files", []):
                 added["hour"] -= hours
                 then = datetime.fromtimestamp(added["hour"] * 3600, UTC)
-        path.write_text(json.dumps(entry))
+        path.write_text(json.dumps(entry, separators=(",", ":")))
     os.renames(file, lake.folder / f"accounts/dt={then:%Y-%m-%d}/hour={then:%H}" / file.name)
 
 
@@ -53,6 +53,19 @@ def test_a_snapshot_after_the_clock_stepped_back_is_still_the_latest(source: Sou
     source.run("DELETE FROM accounts WHERE id = 1")
     source.imported("accounts")
     assert source.query("SELECT id FROM accounts") == [(2,)]
+
+
+def test_keep_does_not_go_by_one_clock_that_is_far_ahead(tmp_path: Path) -> None:
+    options = {"init-connect": "SET timestamp = UNIX_TIMESTAMP() - 400 * 86400"}
+    with (
+        Mysql(tmp_path / "mysql", options) as server,
+        Source(server.port(), Lake(tmp_path / "lake")) as source,
+    ):
+        accounts(source)
+        source.imported("accounts")
+        move_snapshot_back(source.lake, 72)
+        assert "days apart" in source.attempt("--table", "accounts", "--keep", "2d").stderr
+        assert source.query("SELECT count(*) FROM accounts") == [(4,)]
 
 
 def test_one_file_imports_several_tables(source: Source, tmp_path: Path) -> None:

@@ -1,12 +1,14 @@
 """Retention and `streamx drop`."""
 
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from harness import Lake, Pipeline, eventually, streamx
 from harness.catalogs import Catalog
+from harness.small_files import flush_twice, local_without_compaction
 
 TEN, ELEVEN, NOON = "2026-03-01T10", "2026-03-01T11", "2026-03-01T12"
 
@@ -31,7 +33,7 @@ def test_retention_is_off_until_set_and_a_declaration_wins(
     pipeline: Pipeline, catalog: Catalog, tmp_path: Path
 ) -> None:
     lake, hours = pipeline.lake, [days_ago(400), days_ago(20), days_ago(1)]
-    keeping = pipeline.local(*catalog.flags)
+    keeping = local_without_compaction(pipeline, *catalog.flags)
     for hour in hours:
         keeping.post("task", {"n": 1}, event_time=hour)
         keeping.post("work", {"n": 1}, event_time=hour)
@@ -41,11 +43,42 @@ def test_retention_is_off_until_set_and_a_declaration_wins(
     assert stored_hours(lake, "task") == set(hours)
 
     (tmp_path / "work.toml").write_text("retention = '30d'")
-    pipeline.local(*catalog.flags, "--retention", "7D", "--declarations", tmp_path)
+    pipeline.local(*catalog.flags, "--retention", "7D", "--declarations", tmp_path, "--grace", "0s")
     for table, kept in (("task", hours[2:]), ("work", hours[1:])):
         eventually(lambda: stored_hours(lake, table) == set(kept), f"{table}'s old hours to go")
         assert sorted(catalog.partitions(table)) == kept
         assert lake.report("tables", table)["rows"] == lake.count(table) == len(kept)
+
+
+def test_retention_leaves_a_running_query_its_files(pipeline: Pipeline, catalog: Catalog) -> None:
+    lake, hour = pipeline.lake, days_ago(20)
+    flush_twice(pipeline, hour, *catalog.flags)
+    listed = lake.files("task")
+
+    local = pipeline.local(*catalog.flags, "--retention", "7d")
+    catalog.wait_for_hours("task")
+    assert lake.report("tables", "task")["rows"] == 0
+    # Each of these commits is followed by a round of maintenance.
+    for count in range(1, 4):
+        local.post("work", {})
+        lake.wait_for_rows("work", count)
+    assert local.stop() == 0
+    assert lake.files("task") == listed
+
+
+def test_the_grace_period_counts_from_when_the_catalog_lets_go(pipeline: Pipeline, catalog: Catalog) -> None:
+    lake, hour = pipeline.lake, days_ago(20)
+    flush_twice(pipeline, hour, *catalog.flags)
+    pipeline.local("--retention", "7d", "--grace", "3s")
+    eventually(lambda: lake.report("tables", "task")["rows"] == 0, "the hour to leave the log")
+    time.sleep(4)
+    assert (list(catalog.partitions("task")), lake.count("task")) == ([hour], 2)
+
+    still_listed = time.monotonic()
+    pipeline.local(*catalog.flags)
+    eventually(lambda: lake.keys("task") == [], "the files to go")
+    assert time.monotonic() - still_listed >= 3
+    assert catalog.partitions("task") == {}
 
 
 def test_drop_shows_what_would_go_and_asks(standalone: Pipeline) -> None:
@@ -82,7 +115,7 @@ def test_drop_shows_what_would_go_and_asks(standalone: Pipeline) -> None:
 def test_files_wait_for_the_catalog_and_late_rows_outlive_the_drop(
     pipeline: Pipeline, catalog: Catalog
 ) -> None:
-    lake, first = pipeline.lake, pipeline.local(*catalog.flags)
+    lake, first = pipeline.lake, local_without_compaction(pipeline, *catalog.flags)
     for hour in (TEN, ELEVEN, NOON):
         first.post_lines("task", [{"n": 1}, {"n": 2}], event_time=hour)
     wait_for_marker(lake, TEN, 2)

@@ -11,14 +11,16 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import pytest
+import zstandard
 from botocore.exceptions import ClientError
 
 from harness import Lake, Pipeline, eventually, streamx
-from harness.catalogs import MetastoreCatalog
+from harness.catalogs import GlueCatalog, MetastoreCatalog
 from harness.proxy import Fault, Request, StoreProxy
 from harness.query_events import trino
+from harness.small_files import flush_twice
 from harness.usage import DERIVED, derive
-from servicelib import Metastore, ServiceError, Trino, shared, up
+from servicelib import Glue, Metastore, ServiceError, Trino, shared, up
 from servicelib.admin_tools import mc
 from servicelib.support import CHECKOUT, format_properties, read_properties
 
@@ -37,7 +39,10 @@ class Users:
         self.bucket, self.prefix = lake.location.removeprefix("s3://").split("/", 1)
 
     def lake_as(self, policy: str, without: str | None = None) -> Lake:
-        text = (DEPLOY / f"s3-{policy}.json").read_text().replace("YOUR_TABLE", OPENED)
+        return self.lake_with((DEPLOY / f"s3-{policy}.json").read_text(), without)
+
+    def lake_with(self, policy: str, without: str | None = None) -> Lake:
+        text = policy.replace("YOUR_TABLE", OPENED)
         document = json.loads(
             text.replace("lake/", f"{self.prefix}/").replace(":telemetry", f":{self.bucket}")
         )
@@ -117,6 +122,7 @@ def test_the_whole_job_runs_and_nobody_can_do_more(pipeline: Pipeline, users: Us
 
     entry, file = f"{users.prefix}/{writer.keys('_streamx/log')[0]}", f"{users.prefix}/{writer.keys('t')[0]}"
     assert users.is_denied(writer, "delete_object", entry)
+    assert users.is_denied(writer, "delete_object", f"{users.prefix}/_streamx/floors/{1:020}.json")
     assert users.is_denied(writer, "put_object", f"{users.prefix}-other/key")
     assert users.is_denied(engine, "get_object", entry)
     for lake in (reader, engine):
@@ -127,6 +133,70 @@ def test_the_whole_job_runs_and_nobody_can_do_more(pipeline: Pipeline, users: Us
     expiring = pipeline.worker("--retention", "1d")
     eventually(lambda: engine.keys("t") == [], "retention to delete the hour")
     assert "AccessDenied" not in worker.log + server.log + page.log + expiring.log
+
+
+def test_a_writer_swaps_files_and_an_engine_reads_the_side_folder(pipeline: Pipeline, users: Users) -> None:
+    up("glue")
+    catalog = GlueCatalog(shared(Glue))
+    writer, engine = map(users.lake_as, ("writer", "engine"))
+    writer.env |= {"AWS_ENDPOINT_URL_GLUE": catalog.env["AWS_ENDPOINT_URL_GLUE"]}
+    pipeline.lake = writer
+    flush_twice(pipeline, HOUR, *catalog.flags)
+    # With no catalog named, it stops once the side folder is filled.
+    succeed(writer, "compact", "task", "--enable", "--grace", "0s", "--catalog-wait", "1s")
+    (merged,) = engine.keys("_moving/task")
+    assert engine.read(merged).startswith(b"PAR1")
+
+    succeed(writer, "compact", "task", "--grace", "0s", *catalog.flags)
+    assert (engine.keys("_moving/task"), len(engine.files("task")), engine.count("task")) == ([], 1, 2)
+
+
+def make_three_days_older(lake: Lake) -> None:
+    """Puts back the times by which the log is cut."""
+    age = 3 * 24 * 3600 * 1000
+    lake.delete("_streamx/snapshot.json.zst")
+    for key in lake.keys("_streamx/log"):
+        entry = json.loads(lake.read(key))
+        entry["time"] -= age
+        lake.s3.put_object(**lake._object(key), Body=json.dumps(entry, separators=(",", ":")))
+
+
+@pytest.mark.parametrize("release", ["0.1", "this"])
+def test_the_log_is_cut_unless_the_policy_of_release_0_1_forbids_it(
+    pipeline: Pipeline, users: Users, release: str
+) -> None:
+    policy = (DEPLOY / "s3-writer.json").read_text()
+    if release == "0.1":
+        policy = policy.replace(f"log/{0:020}.json", "log/*")
+    pipeline.lake = lake = users.lake_with(policy)
+    flush_twice(pipeline, HOUR)
+    entries = set(lake.keys("_streamx/log"))
+    # The first cut only marks where the second will be.
+    for floors in (1, 2):
+        make_three_days_older(users.root)
+        local = pipeline.local()
+        eventually(lambda: len(lake.keys("_streamx/floors")) == floors, "a cut")
+        local.post("task", {"n": 3}, event_time=HOUR)
+        lake.wait_for_rows("task", 2 + floors)
+        assert local.stop() == 0
+
+    left = entries & set(lake.keys("_streamx/log"))
+    assert left == (entries if release == "0.1" else {min(entries)})
+    assert ("the commit log keeps growing" in local.log) == (release == "0.1")
+    succeed(lake, "compact", "--enable")
+    assert (len(lake.files("task")), lake.count("task")) == (1, 4)
+    assert succeed(lake, "audit")["ok"]
+
+
+def test_the_lifecycle_rules_expire_nothing_that_is_current(users: Users) -> None:
+    uploads, versions = json.loads((DEPLOY / "s3-lifecycle.json").read_text())["Rules"]
+    assert "Expiration" not in uploads
+    assert versions["Expiration"] == {"ExpiredObjectDeleteMarker": True}
+    s3, bucket = users.root.s3, uuid.uuid4().hex
+    s3.create_bucket(Bucket=bucket)
+    rules = [versions | {"Status": "Enabled"}]
+    s3.put_bucket_lifecycle_configuration(Bucket=bucket, LifecycleConfiguration={"Rules": rules})
+    assert s3.get_bucket_lifecycle_configuration(Bucket=bucket)["Rules"] == rules
 
 
 @pytest.mark.parametrize("action", [a for a in allowed("s3-writer") if a != "s3:AbortMultipartUpload"])

@@ -1,4 +1,4 @@
-"""Three brokers, three agents and three workers under load, while they and the store fail at random."""
+"""Three brokers, three agents and three workers under load and compacting, while they and the store fail at random."""
 
 import http.client
 import random
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import pytest
 from botocore.exceptions import BotoCoreError, ClientError
@@ -20,6 +21,9 @@ from servicelib import Kafka, Minio
 EVENTS = 10_000_000
 FAULTS = 200
 BATCH = 2000
+# Half the batches are for one of these hours, which are long over, and so are merged again and again.
+PAST_HOURS = [f"2026-03-01T{hour:02}" for hour in range(6)]
+WORKER_FLAGS = ("--kafka", "session.timeout.ms=6000", "--grace", "5s")
 
 
 @pytest.fixture
@@ -42,11 +46,13 @@ def brokers(tmp_path: Path) -> Iterator[list[Kafka]]:
 
 def post(agent: Agent, first: int, acknowledged: list[tuple[str, int]], done: threading.Event) -> None:
     """Each event has a number of its own. Notes the first id and number of each acknowledged batch."""
+    chance = random.Random(first)
     while not done.wait(0.2):
         first += BATCH
+        late: dict[str, Any] = chance.choice([{}, {"event_time": chance.choice(PAST_HOURS)}])
         try:
             reply = agent.post_lines(
-                "soak", (b'{"n_id":%d,"state":"ok"}' % n for n in range(first, first + BATCH))
+                "soak", (b'{"n_id":%d,"state":"ok"}' % n for n in range(first, first + BATCH)), **late
             )
         except (OSError, http.client.HTTPException):
             continue
@@ -97,7 +103,7 @@ def test_nothing_is_lost_or_repeated(tmp_path: Path, brokers: list[Kafka]) -> No
     ):
         lake = pipeline.lake
         agents = [pipeline.agent("--dimension", f"agent_host=master-{number}") for number in range(3)]
-        workers = [pipeline.worker("--kafka", "session.timeout.ms=6000", flush="1s") for _ in range(3)]
+        workers = [pipeline.worker(*WORKER_FLAGS, flush="1s") for _ in range(3)]
         acknowledged: list[tuple[str, int]] = []
         chance, faults, done = random.Random(1), Counter[str](), threading.Event()
         with ThreadPoolExecutor(4) as threads:
@@ -125,6 +131,8 @@ def test_nothing_is_lost_or_repeated(tmp_path: Path, brokers: list[Kafka]) -> No
 
         eventually(is_complete, "the audit to find every agent complete", 600)
         assert all(worker.stop() == 0 for worker in workers)
+        live = set(lake.files("soak"))
+        replaced = set(lake.folder.glob("soak/*/*/*.parquet")) - live
         batches = ", ".join(
             f"('{first_id.split('-')[0]}', {first_id.split('-')[1]}, {n})" for first_id, n in acknowledged
         )
@@ -136,7 +144,10 @@ def test_nothing_is_lost_or_repeated(tmp_path: Path, brokers: list[Kafka]) -> No
         )
         print(f"{len(acknowledged) * BATCH} acknowledged, {found} of them found")
         print(f"{rows} rows, {rows - distinct} twice; {polling.result()} reads of up to {during} meanwhile")
-        print(f"{faults.total()} faults: {dict(faults)}")
+        print(
+            f"{faults.total()} faults: {dict(faults)}; {len(replaced)} files that were read were later replaced"
+        )
         assert (found, rows) == (len(acknowledged) * BATCH, distinct)
         assert polling.result() > 0
+        assert replaced
         assert lake.report("audit")["ok"]

@@ -1,6 +1,7 @@
 """Split plans, against DuckDB's view of the same files."""
 
 import random
+import shutil
 import subprocess
 from collections import Counter
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import duckdb
 import pytest
 
 from harness import Lake, Local, Pipeline, Server, eventually, streamx
+from harness.programs import start_streamx
 from servicelib import Spark, up
 from servicelib.jvm import JDK_17, java, small_jvm
 from servicelib.packages import install_all
@@ -204,6 +206,40 @@ def test_plans_follow_commits_and_drops_and_an_eleventh_worker_moves_little(stan
     assert files() == [477, 477]
     lake.report("drop", "task", "--yes")
     assert files() == [None, None]
+
+
+def test_a_damaged_file_is_named_and_the_rest_is_planned(lake: Lake, tmp_path: Path) -> None:
+    copy = Lake(shutil.copytree(lake.folder, tmp_path / "lake"))
+    first, second, *_ = copy.files("task")
+    first.write_bytes(first.read_bytes()[:1000])
+    second.write_bytes(b"rewritten" + second.read_bytes())
+    flags = ("--where", "late=true")
+    plan = copy.report("splits", "task", *flags)
+    assert [file["path"] for file in plan["unreadable_files"]] == [str(first), str(second)]
+    assert plan["files"] == lake.report("splits", "task", *flags)["files"] + 2
+    done = streamx("splits", "task", *flags, "--paths", "--lake", copy.location)
+    assert (done.returncode, str(first) in done.stderr) == (0, True)
+
+
+def test_a_server_plans_every_row_once_while_hours_are_compacted(standalone: Pipeline) -> None:
+    lake = standalone.lake
+    for _ in range(3):
+        local = standalone.local("--lateness", "100y")
+        for hour in range(40):
+            local.post_lines("task", [{"n": n} for n in range(5)], event_time=1772323200 + hour * 3600)
+        assert local.stop() == 0
+    server = standalone.serve("--read-only")
+
+    def planned_files() -> int:
+        plan = server.request("GET", "/api/splits/task?where=n%3C5").json
+        assert (plan.get("rows"), plan.get("unreadable_files")) == (600, []), plan.get("error")
+        return int(plan["files"])
+
+    assert planned_files() >= 120
+    with start_streamx("compact", "--lake", lake.location) as compacting:
+        while compacting.poll() is None:
+            planned_files()
+    assert (compacting.returncode, planned_files()) == (0, 40)
 
 
 def test_on_s3_with_int96_times_and_a_footer_larger_than_the_first_read(tmp_path: Path) -> None:

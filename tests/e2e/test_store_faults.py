@@ -161,3 +161,20 @@ def test_an_unusable_store_is_named(
     said = refusal(pipeline, lake or pipeline.lake.location, env)
     assert named in said
     assert "wrong-secret" not in said
+
+
+def test_each_file_is_copied_once(pipeline: Pipeline, proxy: StoreProxy) -> None:
+    copies: list[str] = []
+
+    def note(request: Request) -> None:
+        if request.is_copy and request.path.partition("?")[0].endswith(".parquet"):
+            copies.append(request.path)
+            # Long enough for the rounds of the timer to come upon a flush that is publishing.
+            time.sleep(0.5)
+
+    proxy.decide = note
+    local = pipeline.local(flush="100ms", env=proxy.env)
+    with Load(local, pause=0.05):
+        eventually(lambda: len(copies) >= 30, "thirty copies")
+    assert local.stop() == 0
+    assert len(copies) == len(set(copies))

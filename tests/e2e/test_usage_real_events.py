@@ -2,16 +2,16 @@
 
 import json
 import random
-from collections import Counter, defaultdict
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from harness import Lake, Pipeline
+from harness import Pipeline
 from harness.samples import read_events, sample_files
-from harness.usage import derive
+from harness.usage import SPARK_COLUMNS, derive, spark_totals, stored
 
 pytestmark = pytest.mark.real_data
 
@@ -21,12 +21,6 @@ SPARK_LOGS = [
     "public/spark/spark2-eventlog.zstd",
     "public/spark/nds_q72_dataproc_2_2.zstd",
 ]
-
-
-def stored(lake: Lake, columns: str) -> dict[str, tuple[Any, ...]]:
-    rows = lake.query("queries", f"SELECT query_id, {columns} FROM t")
-    assert len(rows) == len({row[0] for row in rows})
-    return {row[0]: row[1:] for row in rows}
 
 
 def test_trino(standalone: Pipeline, data: Path) -> None:
@@ -79,41 +73,6 @@ def test_trino(standalone: Pipeline, data: Path) -> None:
     }
     print(lake.query("queries", "SELECT count(*), sum(cpu_time_s), sum(read_bytes), sum(read_rows) FROM t"))
     print(lake.query("queries", "SELECT unanalysed_reason, count(*) FROM t GROUP BY 1"))
-
-
-def spark_totals(app: str, events: list[Any]) -> dict[str, tuple[Any, ...]]:
-    def of(kind: str) -> list[Any]:
-        return [event for event in events if event["Event"].endswith(f"SparkListener{kind}")]
-
-    execution_of: dict[int, str | None] = {}
-    for job in of("JobStart"):
-        for stage in job["Stage IDs"]:
-            execution_of.setdefault(stage, job["Properties"].get("spark.sql.execution.id"))
-    tasks = defaultdict(list)
-    for task in of("TaskEnd"):
-        tasks[execution_of[task["Stage ID"]]].append(task["Task Metrics"])
-    starts = {start["executionId"]: start["time"] for start in of("SQLExecutionStart")}
-    totals = {}
-    for end in of("SQLExecutionEnd"):
-        own = tasks[str(end["executionId"])]
-        totals[f"{app}/1/{end['executionId']}"] = (
-            of("ApplicationStart")[0]["User"],
-            "FAILED" if end.get("errorMessage") else "FINISHED",
-            starts[end["executionId"]],
-            end["time"],
-            sum(task["Executor CPU Time"] for task in own) / 1e9,
-            sum(task["Input Metrics"]["Bytes Read"] for task in own),
-            sum(task["Input Metrics"]["Records Read"] for task in own),
-            sum(task["Output Metrics"]["Bytes Written"] for task in own),
-            sum(task["Disk Bytes Spilled"] for task in own),
-        )
-    return totals
-
-
-SPARK_COLUMNS = (
-    "user, state, epoch_ms(submit_time), epoch_ms(end_time), cpu_time_s, read_bytes, read_rows, "
-    "written_bytes, spilled_bytes"
-)
 
 
 def test_spark(standalone: Pipeline, data: Path) -> None:

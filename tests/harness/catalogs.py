@@ -50,6 +50,13 @@ class Catalog(ABC):
     @abstractmethod
     def drop_table(self, name: str) -> None: ...
 
+    @abstractmethod
+    def point(self, table: str, hour: str, location: str) -> None:
+        """Sets a partition's location."""
+
+    def location(self, table: str, hour: str) -> str:
+        return self.partitions(table)[hour].location
+
     def wait_for_hours(self, table: str, *hours: str) -> None:
         eventually(lambda: sorted(self.partitions(table)) == sorted(hours), f"{table} to have {hours}")
 
@@ -107,6 +114,11 @@ class MetastoreCatalog(Catalog):
     def drop_table(self, name: str) -> None:
         self.call("drop_table", self.database, name, False)
 
+    def point(self, table: str, hour: str, location: str) -> None:
+        partition = self.call("get_partition", self.database, table, hour.split("T"))
+        partition.sd.location = location
+        self.call("alter_partitions", self.database, table, [partition])
+
 
 class GlueCatalog(Catalog):
     def __init__(self, service: Glue) -> None:
@@ -142,13 +154,7 @@ class GlueCatalog(Catalog):
 
     def customise(self, table: str) -> None:
         for partition in self._partitions(table):
-            kept = {key: partition[key] for key in ("Values", "StorageDescriptor")}
-            self.client.update_partition(
-                DatabaseName=self.database,
-                TableName=table,
-                PartitionValueList=partition["Values"],
-                PartitionInput=kept | {"Parameters": {"checked": "yes"}},
-            )
+            self._update(table, partition | {"Parameters": {"checked": "yes"}})
         found = self.client.get_table(DatabaseName=self.database, Name=table)["Table"]
         found["Parameters"]["team"] = "bi"
         found["StorageDescriptor"]["Columns"][0]["Comment"] = "our key"
@@ -159,3 +165,16 @@ class GlueCatalog(Catalog):
 
     def drop_table(self, name: str) -> None:
         self.client.delete_table(DatabaseName=self.database, Name=name)
+
+    def point(self, table: str, hour: str, location: str) -> None:
+        (partition,) = (each for each in self._partitions(table) if each["Values"] == hour.split("T"))
+        partition["StorageDescriptor"]["Location"] = location
+        self._update(table, partition)
+
+    def _update(self, table: str, partition: Any) -> None:
+        self.client.update_partition(
+            DatabaseName=self.database,
+            TableName=table,
+            PartitionValueList=partition["Values"],
+            PartitionInput={key: partition[key] for key in ("Values", "StorageDescriptor", "Parameters")},
+        )

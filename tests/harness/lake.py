@@ -1,24 +1,41 @@
 """Reads a lake as a plain directory reader does: DuckDB over a glob, knowing nothing of the log."""
 
 import json
+import os
 import uuid
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import boto3
 import duckdb
+from botocore.exceptions import ClientError
 
 from .programs import Argument, streamx
 from .waiting import eventually
+
+# How the file is named that stands in an hour's folder while its files are replaced.
+GUARD = "zz-files-are-being-replaced-try-again-"
+
+_T = TypeVar("_T")
 
 
 def open_duckdb() -> duckdb.DuckDBPyConnection:
     """In UTC, on one thread, and fetching no extension."""
     connection = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
     return connection.execute("SET TimeZone = 'UTC'")
+
+
+def query_files(files: list[Path], sql: str) -> list[tuple[Any, ...]]:
+    """Runs `sql` with these files as `t`. No rows if there are none."""
+    if not files:
+        return []
+    with open_duckdb() as connection:
+        options = "union_by_name = true, hive_partitioning = true, hive_types_autocast = false"
+        connection.execute(f"CREATE VIEW t AS FROM read_parquet({list(map(str, files))}, {options})")
+        return connection.execute(sql).fetchall()
 
 
 class Lake:
@@ -52,9 +69,11 @@ class Lake:
     def keys(self, prefix: str = "") -> list[str]:
         """What is in the store now, relative to the lake. `prefix` is a folder."""
         if not self.env:
-            return sorted(
-                str(p.relative_to(self.folder)) for p in (self.folder / prefix).rglob("*") if p.is_file()
+            # Names alone: a second look at each file would hide those that have just been replaced.
+            paths = (
+                Path(folder, name) for folder, _, names in os.walk(self.folder / prefix) for name in names
             )
+            return sorted(str(path.relative_to(self.folder)) for path in paths)
         bucket, root = self._object("").values()
         pages = self.s3.get_paginator("list_objects_v2").paginate(
             Bucket=bucket, Prefix=root + f"{prefix}/".lstrip("/")
@@ -74,22 +93,40 @@ class Lake:
         (self.folder / key).unlink(missing_ok=True)
 
     def files(self, table: str) -> list[Path]:
-        """The table's Parquet files, fetched from S3 if need be."""
-        keys = [key for key in self.keys(table) if key.endswith(".parquet")]
-        for key in keys:
-            if not (path := self.folder / key).exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(self.read(key))
-        return [self.folder / key for key in keys]
+        """The table's Parquet files, fetched from S3 if need be. Waits while some are being replaced."""
+        return self._read_table(table, lambda files: files)
 
     def query(self, table: str, sql: str) -> list[tuple[Any, ...]]:
         """Runs `sql` with the table as `t`. No rows if it has no files."""
-        if not (files := self.files(table)):
-            return []
-        with open_duckdb() as connection:
-            options = "union_by_name = true, hive_partitioning = true, hive_types_autocast = false"
-            connection.execute(f"CREATE VIEW t AS FROM read_parquet({list(map(str, files))}, {options})")
-            return connection.execute(sql).fetchall()
+        return self._read_table(table, lambda files: query_files(files, sql))
+
+    def _read_table(self, table: str, read: Callable[[list[Path]], list[_T]]) -> list[_T]:
+        """Tries again after the two errors that a swap may cause: its guard, and a file that has gone."""
+
+        def attempt() -> tuple[list[_T]] | None:
+            keys = [key for key in self.keys(table) if key.endswith(".parquet")]
+            if any(GUARD in key for key in keys):
+                return None
+            try:
+                result = read([self._fetched(key) for key in keys])
+            except (ClientError, duckdb.Error):
+                if self._has_all(table, keys):
+                    raise
+                return None
+            # A copy outlives its object, on which a reader of the store itself would have failed.
+            return (result,) if not self.env or self._has_all(table, keys) else None
+
+        return eventually(attempt, f"the files of {table} to be replaced")[0]
+
+    def _has_all(self, table: str, keys: Collection[str]) -> bool:
+        return set(self.keys(table)).issuperset(keys)
+
+    def _fetched(self, key: str) -> Path:
+        path = self.folder / key
+        if self.env and not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(self.read(key))
+        return path
 
     def rows(self, table: str) -> list[dict[str, Any]]:
         return [row for (row,) in self.query(table, "SELECT t FROM t")]

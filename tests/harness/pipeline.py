@@ -43,20 +43,20 @@ class Pipeline(ExitStack):
         return self._start(agent, tls)
 
     def worker(
-        self, *arguments: Argument, flush: str = "500ms", env: Mapping[str, str] | None = None
+        self, *arguments: Argument, flush: str | None = "500ms", env: Mapping[str, str] | None = None
     ) -> Worker:
-        flags = [*self.topic.flags, "--lake", self.lake.location, "--flush", flush, *arguments]
+        flags = [*self.topic.flags, *self._lake_flags(flush), *arguments]
         return self._start(Worker(self._folder("worker"), *flags, env=self._with_lake(env)), None)
 
     def local(
         self,
         *arguments: Argument,
-        flush: str = "300ms",
+        flush: str | None = "300ms",
         address: str | None = None,
         env: Mapping[str, str] | None = None,
         tls: SSLContext | None = None,
     ) -> Local:
-        flags = ["--lake", self.lake.location, "--flush", flush, *arguments]
+        flags = [*self._lake_flags(flush), *arguments]
         return self._start(
             Local(self._folder("local"), *flags, address=address, env=self._with_lake(env)), tls
         )
@@ -66,6 +66,16 @@ class Pipeline(ExitStack):
     ) -> Server:
         flags = ["--lake", self.lake.location, *arguments]
         return self._start(Server(self._folder("serve"), *flags, env=self._with_lake(env)), tls)
+
+    def create_lake_without_compaction(self, *arguments: Argument) -> None:
+        """For a test that needs each flush's file to stay. `arguments` are for the worker that creates it."""
+        with Pipeline.standalone(self._folder("creator"), self.lake) as creator:
+            creator.worker(*arguments)
+        assert not self.lake.report("compact", "--disable")["compacts"]
+
+    def _lake_flags(self, flush: str | None) -> list[str]:
+        """With no `flush`, the program's default holds."""
+        return ["--lake", self.lake.location, *(["--flush", flush] if flush else [])]
 
     def _folder(self, kind: str) -> Path:
         return self.folder / f"{kind}-{next(self._numbers)}"

@@ -8,6 +8,7 @@ from .hive import Hive
 from .jvm import JDK_8, java, small_jvm
 from .metastore import Metastore
 from .packages import install_all
+from .session import Session
 from .support import run
 
 # In place of the release's own Hadoop, which cannot reach S3.
@@ -24,6 +25,10 @@ class HiveDriver:
 
     def run(self, statements: Sequence[str], zone: str = "UTC") -> list[list[str]]:
         """The rows of all the statements, as text."""
+        with self.session(zone) as session:
+            return [row for sql in statements for row in session.query(sql)]
+
+    def session(self, zone: str = "UTC") -> Session:
         install_all((self.distribution, *_HADOOP, JDK_8))
         settings = {
             "hive.metastore.uris": self.metastore.url,
@@ -40,13 +45,11 @@ class HiveDriver:
         }
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "hive-site.xml").write_text(hadoop.format_site(settings))
-        (self.folder / "script").write_text("\0".join(statements))
         classpath = ["-cp", self._classpath()]
         source = Path(__file__).with_name("HiveSql.java")
         run([JDK_8.path / "bin/javac", "-proc:none", *classpath, "-d", ".", source], cwd=self.folder)
         options = [*small_jvm("1g"), f"-Duser.timezone={zone}", "-Dfile.encoding=UTF-8", *classpath]
-        run([java(JDK_8), *options, "HiveSql", "script", "rows"], cwd=self.folder)
-        return [line.split("\t") for line in (self.folder / "rows").read_text().splitlines()]
+        return Session([java(JDK_8), *options, "HiveSql"], self.folder)
 
     def _classpath(self) -> str:
         jars = self.distribution.path / "jars"

@@ -12,9 +12,26 @@ from .metastore import Metastore
 from .packages import Package, Pip
 from .s3 import ObjectStore
 from .service import Launch, Service
-from .support import HOST, ServiceError, format_properties, tail
+from .session import Session
+from .support import CHECKOUT, HOST, ServiceError, format_properties, read_properties, tail
 
 _COMMANDS = ("spark-submit", "spark-sql")
+_LISTING_TTL = "spark.sql.metadataCacheTTLSeconds"
+# Spark's side of a `Session`.
+_SESSION = r"""
+import sys
+from pyspark.sql import SparkSession
+
+spark = SparkSession.builder.config(map=dict(word.split("=") for word in sys.argv[1:])).getOrCreate()
+while sql := "".join(iter(lambda: sys.stdin.read(1).strip("\0"), "")):
+    try:
+        result = spark.sql(sql)
+        for row in result.select([result[name].cast("string") for name in result.columns]).collect():
+            print("row", "\t".join("NULL" if value is None else value for value in row))
+        print("done", flush=True)
+    except Exception as failure:
+        print("failed", " ".join(str(failure).split()), flush=True)
+"""
 
 
 class Spark(Service):
@@ -54,6 +71,19 @@ class Spark(Service):
             raise ServiceError(f"spark-sql exited with status {done.returncode}:\n{tail(done.stderr)}")
         return [line.split("\t") for line in done.stdout.splitlines()]
 
+    def session(self, folder: Path, listing_ttl_s: int | None = None) -> Session:
+        """It keeps a folder's listing for `listing_ttl_s`, by default for as long as deploy/spark says."""
+        shipped = read_properties(CHECKOUT / "deploy/spark/spark-defaults.conf")
+        ttl = f"{_LISTING_TTL}={listing_ttl_s or shipped[_LISTING_TTL]}"
+        folder.mkdir(parents=True, exist_ok=True)
+        # Not through spark-submit, which passes no input on to its script.
+        script = [self._python, "-c", _SESSION, ttl, "spark.sql.session.timeZone=UTC"]
+        return Session(["env", *self._environment(), *script], folder)
+
+    @property
+    def _python(self) -> Path:
+        return self._distribution.path / "bin/python"
+
     def _launch(self) -> Launch:
         etc = {f"bin/{command}": self._wrapper(command) for command in _COMMANDS}
         return Launch((), {**etc, "spark-defaults.conf": format_properties(self._settings())})
@@ -80,16 +110,19 @@ class Spark(Service):
                 settings[f"spark.hadoop.{key}"] = value
         return settings
 
-    def _wrapper(self, command: str) -> str:
+    def _environment(self) -> list[str]:
         environment = {
             **aws.ACCOUNT,
             "JAVA_HOME": JDK_17.path / "lib/jvm",
-            "PYSPARK_PYTHON": self._distribution.path / "bin/python",
+            "PYSPARK_PYTHON": self._python,
             "SPARK_CONF_DIR": self.folder / "etc",
             "SPARK_HOME": self.home,
             "SPARK_LOCAL_IP": HOST,
         }
-        words = [*(f"{key}={value}" for key, value in environment.items()), str(self.home / "bin" / command)]
+        return [f"{key}={value}" for key, value in environment.items()]
+
+    def _wrapper(self, command: str) -> str:
+        words = [*self._environment(), str(self.home / "bin" / command)]
         return f'#!/bin/sh\nexec env {shlex.join(words)} "$@"\n'
 
 

@@ -34,11 +34,16 @@ pub fn pair(text: &str) -> Result<(String, String), &'static str> {
 
 /// Value parser for a duration above zero, such as `10s` or `5m`.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    // `M` is months to humantime, which nobody means by `5M`.
-    match humantime::parse_duration(&text.to_lowercase()) {
-        Ok(Duration::ZERO) => Err("it must be above zero".into()),
-        other => other.map_err(|error| error.to_string()),
+    match duration_or_zero(text)? {
+        Duration::ZERO => Err("it must be above zero".into()),
+        duration => Ok(duration),
     }
+}
+
+/// Value parser for a wait that may be left out with `0s`.
+pub fn duration_or_zero(text: &str) -> Result<Duration, String> {
+    // `M` is months to humantime, which nobody means by `5M`.
+    humantime::parse_duration(&text.to_lowercase()).map_err(|error| error.to_string())
 }
 
 /// Value parser for a point in time, as epoch milliseconds: a date or a time, in UTC unless it has an

@@ -58,6 +58,7 @@ struct State {
     appending: Option<Arc<dyn DiskFile>>,
     ledger: Ledger,
     unshipped_bytes: u64,
+    events_end: Option<Cursor>,
     parked: BTreeMap<EventId, u64>,
 }
 
@@ -104,6 +105,7 @@ impl Lane {
             appending: None,
             ledger,
             unshipped_bytes,
+            events_end: None,
             parked,
         };
         let (state, saved) = (Mutex::new(state), Mutex::new(saved));
@@ -127,6 +129,17 @@ impl Lane {
     pub fn end(&self) -> Cursor {
         let last = self.state.lock().segments.back().copied();
         last.map_or_else(|| self.cursor(), |last| Cursor { segment: last.number, offset: last.size })
+    }
+
+    /// The same, short of the routine heartbeats that follow the last event. `streamx local` lets those wait.
+    pub fn events_end(&self) -> Cursor {
+        let noted = self.state.lock().events_end;
+        noted.unwrap_or_else(|| self.end())
+    }
+
+    pub(super) fn note_events_end(&self) {
+        let end = self.end();
+        self.state.lock().events_end = Some(end);
     }
 
     pub fn unshipped_bytes(&self) -> u64 {

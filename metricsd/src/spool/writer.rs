@@ -83,6 +83,9 @@ impl Writer {
             frames.iter_mut().map(|frame| admit(frame).inspect(|_| admitted.push(frame))).collect();
         let mut next =
             if admitted.is_empty() { Err(SpoolError::Stopping) } else { self.write(admitted, now) };
+        if next.is_ok() {
+            self.lane.note_events_end();
+        }
         if admissions.iter().any(|admission| matches!(admission, Err(SpoolError::DiskFull(_)))) {
             self.make_room();
         }
@@ -144,8 +147,9 @@ impl Writer {
             None => {
                 let stream = (self.new_stream)();
                 self.begin_segment(stream, 0)?;
-                self.write_to_segment(vec![&mut (self.frame_heartbeat)(self.lane.report(false))], now)
-                    .map(drop)
+                self.write_to_segment(vec![&mut (self.frame_heartbeat)(self.lane.report(false))], now)?;
+                self.lane.note_events_end();
+                Ok(())
             }
         }
     }

@@ -21,13 +21,19 @@ pub enum Failure {
     Missing(String),
     #[error("a table of that name points to {0}, so it is left alone; drop it, or choose another --database")]
     Elsewhere(String),
+    /// The lake was restored or deleted under this process, so there is nothing left to follow.
+    #[error("{0}")]
+    LakeRestored(String),
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Failure>;
 
 impl From<streamx_lake::Error> for Failure {
     fn from(error: streamx_lake::Error) -> Self {
-        Self::Unavailable(error.to_string())
+        match error {
+            streamx_lake::Error::Restored(_) => Self::LakeRestored(error.to_string()),
+            _ => Self::Unavailable(error.to_string()),
+        }
     }
 }
 
@@ -73,6 +79,7 @@ pub(crate) trait Catalog: Send + 'static {
     async fn partitions(&mut self, table: &str, hours: &[Hour]) -> Result<Vec<Self::Record>>;
     /// Leaves those that exist as they are.
     async fn add_partitions(&mut self, table: &str, partitions: Vec<Self::Record>) -> Result<()>;
+    /// Touches no folder.
     async fn alter_partitions(&mut self, table: &str, partitions: Vec<Self::Record>) -> Result<()>;
     /// Passes over those that are gone.
     async fn drop_partitions(&mut self, table: &str, hours: &[Hour]) -> Result<()>;

@@ -21,6 +21,13 @@ pub enum Dialect {
 }
 
 impl Dialect {
+    /// A comment on what the engine must be started with, which no statement can set.
+    pub fn advice(self) -> Option<&'static str> {
+        (self == Self::Spark).then_some(
+            "-- Start Spark with spark.sql.metadataCacheTTLSeconds=60, or it misses new files and fails on merged ones.",
+        )
+    }
+
     fn is_standard(self) -> bool {
         matches!(self, Self::Trino | Self::Duckdb)
     }
@@ -53,7 +60,8 @@ impl Dialect {
     }
 }
 
-/// Without their closing semicolons. Each can be run again.
+/// Without their closing semicolons. Each can be run again. They name no side folder, since nobody would
+/// point a partition back from there.
 pub fn statements(lake: &Lake, dialect: Dialect, database: &str, only: Option<&str>) -> Result<Vec<String>> {
     let root = lake.store.location();
     ensure!(dialect != Dialect::Athena || root.starts_with("s3://"), "Athena can only read a lake on S3");
@@ -61,21 +69,21 @@ pub fn statements(lake: &Lake, dialect: Dialect, database: &str, only: Option<&s
     if dialect != Dialect::Duckdb {
         statements.push(format!("CREATE SCHEMA IF NOT EXISTS {}", dialect.name(database)));
     }
-    lake.read(|state| {
-        for name in state.tables.keys().filter(|name| only.is_none_or(|only| only == *name)) {
-            let Some(definition) = Definition::of(state, name) else { continue };
-            let hours = Vec::from_iter(definition.hours());
-            let table =
-                Table { dialect, root, database, name, definition, hours, timestamps: state.timestamps };
-            statements.extend(match dialect {
-                Dialect::Hive => table.with_partitions(table.external()),
-                Dialect::Spark => table.with_partitions(table.spark()),
-                Dialect::Trino => table.trino(),
-                Dialect::Duckdb => Vec::from_iter(table.duckdb()),
-                Dialect::Athena => vec![table.athena(Hour::of(lake.env.now()))],
-            });
-        }
-    });
+    let timestamps = lake.timestamps();
+    let tables = lake.tables();
+    let names = tables.iter().map(|table| table.name.as_str());
+    for name in names.filter(|name| only.is_none_or(|only| only == *name)) {
+        let Some(definition) = Definition::of(lake, name) else { continue };
+        let hours = Vec::from_iter(definition.hours());
+        let table = Table { dialect, root, database, name, definition, hours, timestamps };
+        statements.extend(match dialect {
+            Dialect::Hive => table.with_partitions(table.external()),
+            Dialect::Spark => table.with_partitions(table.spark()),
+            Dialect::Trino => table.trino(),
+            Dialect::Duckdb => Vec::from_iter(table.duckdb()),
+            Dialect::Athena => vec![table.athena(Hour::of(lake.env.now()))],
+        });
+    }
     Ok(statements)
 }
 

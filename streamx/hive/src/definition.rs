@@ -1,11 +1,11 @@
 //! A lake's table in Hive's terms.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use streamx_lake::layout::{Hour, HoursOfDay};
-use streamx_lake::log::State;
+use streamx_lake::layout::Hour;
 use streamx_lake::schema::{Column, ColumnType};
+use streamx_lake::{Lake, Partitions};
 
 /// The limit of both the metastore and Glue.
 const MAX_COMMENT_BYTES: usize = 255;
@@ -16,35 +16,36 @@ pub(crate) struct Definition {
     pub created: u64,
     pub columns: Arc<Vec<Column>>,
     pub last_removal: u64,
-    days: BTreeMap<i64, HoursOfDay>,
+    pub partitions: Partitions,
 }
 
 impl Definition {
-    /// An hour counts once it has a published file. Sooner, the metastore would create its folder, which
-    /// on S3 is a stray object.
-    pub fn of(state: &State, name: &str) -> Option<Self> {
-        let table = state.tables.get(name)?;
-        let mut days = BTreeMap::from_iter(table.days.iter().map(|(&number, day)| (number, day.hours)));
-        for &(_, hour) in state.unpublished.values().filter(|(table, _)| table == name) {
-            let has_published = table.days.get(&hour.day()).is_some_and(|day| {
-                let mut files = day.added.iter().filter(|file| file.hour == hour);
-                day.index.is_some() || files.any(|file| !state.unpublished.contains_key(&file.name))
-            });
-            if !has_published {
-                days.entry(hour.day()).and_modify(|hours| hours.remove(hour));
-            }
-        }
-        days.retain(|_, hours| *hours != HoursOfDay::default());
+    pub fn of(lake: &Lake, name: &str) -> Option<Self> {
+        let table = lake.table(name)?;
         Some(Self {
             created: table.created,
-            columns: table.columns.clone(),
+            columns: table.columns,
             last_removal: table.last_removal,
-            days,
+            partitions: lake.partitions(name)?,
         })
     }
 
+    /// As of the log's end.
+    pub async fn latest(lake: &Lake, name: &str) -> streamx_lake::Result<Option<Self>> {
+        lake.catch_up().await?;
+        Ok(Self::of(lake, name))
+    }
+
+    /// An hour counts once it has a published file. Sooner, the metastore would create its folder, which
+    /// on S3 is a stray object.
     pub fn hours(&self) -> BTreeSet<Hour> {
-        self.days.iter().flat_map(|(&day, hours)| hours.on(day)).collect()
+        self.partitions.hours()
+    }
+
+    /// The key of the folder that the hour's partition should point to, if it should have one.
+    pub fn folder(&self, name: &str, hour: Hour) -> Option<String> {
+        let aside = self.partitions.aside().get(&hour);
+        self.partitions.contains(hour).then(|| aside.cloned().unwrap_or_else(|| hour.folder(name)))
     }
 }
 

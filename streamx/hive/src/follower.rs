@@ -1,5 +1,6 @@
 //! Keeps one catalog in step with the log. Every worker runs one, so none depends on another. It remembers
-//! what it has registered, and calls the catalog only when the log comes to differ from that.
+//! what it has registered, and calls the catalog only when the log comes to differ from that, or a swap
+//! waits for the catalog.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
@@ -8,7 +9,7 @@ use std::time::Duration;
 use metricsd_config::logs::Outage;
 use metricsd_config::metrics::{IntGaugeVec, gauge_by};
 use streamx_lake::Lake;
-use streamx_lake::log::State;
+use streamx_lake::layout::Hour;
 use streamx_lake::schema::Timestamps;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
@@ -22,7 +23,7 @@ const GLANCE: Duration = Duration::from_millis(50);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_OUTAGE_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_TABLE_PAUSE: Duration = Duration::from_secs(60);
-/// How often it forgets what it knows and reads the catalog, to mend what others have removed.
+/// How often it forgets what it knows and reads the catalog, to mend what others have removed or left.
 const SURVEY_EVERY: Duration = Duration::from_secs(3600);
 
 static BACKLOG: LazyLock<IntGaugeVec> = LazyLock::new(|| {
@@ -54,8 +55,14 @@ pub(crate) struct Follower<C> {
 
 impl<C: Catalog> Follower<C> {
     pub fn new(lake: Arc<Lake>, catalog: C) -> Self {
-        let (known, setbacks) = Default::default();
-        Self { lake, catalog, known, setbacks, survey_at: Instant::now(), followed: 0 }
+        Self {
+            lake,
+            catalog,
+            known: BTreeMap::new(),
+            setbacks: BTreeMap::new(),
+            survey_at: Instant::now(),
+            followed: 0,
+        }
     }
 
     pub async fn run(mut self, last_round: CancellationToken) {
@@ -69,6 +76,8 @@ impl<C: Catalog> Follower<C> {
                         outage.succeeded();
                         pause = GLANCE;
                     }
+                    // Whoever shares the lake meets the same error, and reports it.
+                    Err(Failure::LakeRestored(_)) => return,
                     Err(failure) => {
                         outage.failed(failure);
                         pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_OUTAGE_PAUSE);
@@ -96,30 +105,42 @@ impl<C: Catalog> Follower<C> {
 
     fn has_work(&self) -> bool {
         let now = Instant::now();
-        self.lake.read(|state| state.log_length) > self.followed
+        self.lake.position() > self.followed
             || now >= self.survey_at
             || self.setbacks.values().any(|setback| now >= setback.retry_at)
     }
 
-    fn outdated(&self, state: &State) -> Vec<String> {
-        let names: BTreeSet<_> = state.tables.keys().chain(self.known.keys()).collect();
+    /// The tables to update, each with the hours whose swaps wait for this catalog.
+    fn outdated(&self) -> BTreeMap<String, Vec<Hour>> {
+        let in_lake = self.lake.tables().into_iter().map(|table| table.name);
+        let names: BTreeSet<_> = in_lake.chain(self.known.keys().cloned()).collect();
         let is_current = |name: &String| {
-            self.known.get(name).is_some_and(|known| known.is_some() && *known == Definition::of(state, name))
+            let known = self.known.get(name);
+            known.is_some_and(|known| known.is_some() && *known == Definition::of(&self.lake, name))
         };
-        names.into_iter().filter(|name| !is_current(name)).cloned().collect()
+        let changed = names.into_iter().filter(|name| !is_current(name));
+        let mut outdated = BTreeMap::from_iter(changed.map(|name| (name, Vec::new())));
+        // The log can be as it is remembered while the catalog is not: others made the steps in between.
+        let catalog = self.catalog.name();
+        for swap in self.lake.swaps().into_iter().filter(|swap| swap.waiting_for.contains(&catalog)) {
+            outdated.entry(swap.table).or_default().push(swap.hour);
+        }
+        outdated
     }
 
     async fn round(&mut self) -> Result<()> {
         let [backlog, refused] = [&BACKLOG, &REFUSED].map(|gauge| gauge.with_label_values(&[C::KIND]));
         if Instant::now() >= self.survey_at {
-            backlog.set(self.lake.read(|state| self.outdated(state).len()) as i64);
+            backlog.set(self.outdated().len() as i64);
             self.survey().await?;
         }
-        let (length, outdated) = self.lake.read(|state| (state.log_length, self.outdated(state)));
+        // Taken first, so that all that follows sees this much of the log or more.
+        let position = self.lake.position();
+        let outdated = self.outdated();
         backlog.set(outdated.len() as i64);
-        for name in outdated {
-            if self.setbacks.get(&name).is_none_or(|setback| Instant::now() >= setback.retry_at) {
-                self.update(&name).await?;
+        for (name, awaited) in outdated {
+            if self.is_due(&name, &awaited) {
+                self.update(&name, &awaited).await?;
                 // If the log moved on meanwhile, the update may have undone another worker's newer one.
                 self.lake.catch_up().await?;
             }
@@ -129,22 +150,25 @@ impl<C: Catalog> Follower<C> {
         }
         refused.set(self.setbacks.len() as i64);
 
-        let is_stuck = |table: &str| self.setbacks.get(table).is_some_and(|setback| !setback.elsewhere);
-        let first_stuck = self.lake.read(|state| {
-            state.unpurged.values().filter(|(table, ..)| is_stuck(table)).map(|(.., entry)| *entry).min()
-        });
-        self.lake.note_catalog(&self.catalog.name(), first_stuck.unwrap_or(length).min(length)).await?;
-        self.followed = length;
+        let stuck = self.setbacks.iter().filter(|(_, setback)| !setback.elsewhere);
+        let stuck = stuck.map(|(name, _)| name.clone()).collect();
+        self.lake.confirm_catalog(&self.catalog.name(), position, &stuck).await?;
+        self.followed = position;
         Ok(())
+    }
+
+    fn is_due(&self, name: &str, awaited: &[Hour]) -> bool {
+        self.setbacks.get(name).is_none_or(|setback| {
+            // No swap goes on by an old sighting of someone else's table.
+            Instant::now() >= setback.retry_at || (setback.elsewhere && !awaited.is_empty())
+        })
     }
 
     async fn survey(&mut self) -> Result<()> {
         self.ensure_database().await?;
-        // From here on, files are not deleted before this catalog has dropped their partitions.
-        self.lake.note_catalog(&self.catalog.name(), 0).await?;
-        if self.lake.read(|state| state.timestamps) == Timestamps::Int64
-            && !self.catalog.reads_int64_timestamps().await?
-        {
+        // From here on, swaps wait for this catalog.
+        self.lake.confirm_catalog(&self.catalog.name(), 0, &BTreeSet::new()).await?;
+        if self.lake.timestamps() == Timestamps::Int64 && !self.catalog.reads_int64_timestamps().await? {
             tracing::warn!(
                 "this lake stores timestamps as INT64, which Hive before 4 cannot read, and {} is that old; \
                  other engines can, and a lake for Hive needs --timestamps int96",
@@ -170,13 +194,13 @@ impl<C: Catalog> Follower<C> {
     }
 
     /// Fails only if the whole catalog does.
-    async fn update(&mut self, name: &str) -> Result<()> {
+    async fn update(&mut self, name: &str, awaited: &[Hour]) -> Result<()> {
         let before = self.known.insert(name.to_owned(), None).flatten();
-        let mut result = self.table(name).apply(before.as_ref()).await;
+        let mut result = self.table(name, awaited).apply(before.as_ref()).await;
         // Most refusals are lost races with other workers, which a second look settles.
         if let Err(Failure::Refused(_) | Failure::Missing(_)) = result {
             self.ensure_database().await?;
-            result = self.table(name).apply(None).await;
+            result = self.table(name, awaited).apply(None).await;
         }
         match result {
             Ok(registered) => {
@@ -186,7 +210,7 @@ impl<C: Catalog> Follower<C> {
                 };
                 self.setbacks.remove(name).inspect(|setback| setback.outage.succeeded());
             }
-            Err(failure @ Failure::Unavailable(_)) => return Err(failure),
+            Err(failure @ (Failure::Unavailable(_) | Failure::LakeRestored(_))) => return Err(failure),
             // Someone else's table in the same database, which this worker may not even read.
             Err(_) if before.is_none() && !self.concerns_lake(name) => drop(self.known.remove(name)),
             Err(failure) => self.set_back(name, failure),
@@ -194,15 +218,14 @@ impl<C: Catalog> Follower<C> {
         Ok(())
     }
 
-    fn table<'a>(&'a mut self, name: &'a str) -> TableUpdate<'a, C> {
-        TableUpdate { lake: &self.lake, catalog: &mut self.catalog, name }
+    fn table<'a>(&'a mut self, name: &'a str, awaited: &'a [Hour]) -> TableUpdate<'a, C> {
+        TableUpdate { lake: &self.lake, catalog: &mut self.catalog, name, awaited }
     }
 
     fn concerns_lake(&self, name: &str) -> bool {
         self.setbacks.contains_key(name)
-            || self.lake.read(|state| {
-                state.tables.contains_key(name) || state.unpurged.values().any(|(table, ..)| table == name)
-            })
+            || self.lake.table(name).is_some()
+            || self.lake.swaps().iter().any(|swap| swap.table == name)
     }
 
     fn set_back(&mut self, name: &str, failure: Failure) {

@@ -11,7 +11,7 @@ use crate::record::{
 
 /// Names and types are in lower case.
 #[derive(Clone, Debug, Default)]
-pub struct Layout {
+pub struct TableLayout {
     pub is_view: bool,
     /// `None` for Iceberg and Delta Lake, which keep their layout in their own files.
     pub partition_columns: Option<Vec<String>>,
@@ -24,15 +24,15 @@ pub struct Layout {
     pub distinct_values: BTreeMap<String, u64>,
 }
 
-pub struct Layouts(Metastore);
+pub struct TableLayouts(Metastore);
 
-impl Layouts {
+impl TableLayouts {
     pub fn new(replicas: &[Address]) -> Self {
         Self(Metastore::new(replicas.to_vec(), ""))
     }
 
     /// With the distinct values of the `wanted` columns. `None` if there is no such table.
-    pub async fn of(&mut self, database: &str, name: &str, wanted: &[&str]) -> Result<Option<Layout>> {
+    pub async fn of(&mut self, database: &str, name: &str, wanted: &[&str]) -> Result<Option<TableLayout>> {
         self.0.database = database.to_owned();
         let Some(table) = unless_missing(self.0.table(name).await)? else { return Ok(None) };
         let property = |key| table.field(PROPERTIES).and_then(|properties| properties.property(key));
@@ -44,7 +44,7 @@ impl Layouts {
             .iter()
             .chain(keys)
             .map(|it| (it.text_of(NAME).to_lowercase(), it.text_of(TYPE).to_lowercase()));
-        let mut layout = Layout {
+        let mut layout = TableLayout {
             is_view: table.text_of(TABLE_TYPE) == "VIRTUAL_VIEW",
             partition_columns: (property("table_type").is_none() && !is_delta).then(|| names(keys)),
             sort_columns: names(stored(SORT_COLUMNS)),

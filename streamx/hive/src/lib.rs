@@ -8,7 +8,9 @@ mod follower;
 mod glue;
 mod layout;
 mod metastore;
+mod partitions;
 mod record;
+mod suspects;
 mod table;
 pub mod view;
 
@@ -24,7 +26,7 @@ pub use crate::catalog::Failure;
 use crate::catalog::{Catalog, unless_missing};
 use crate::follower::Follower;
 use crate::glue::Glue;
-pub use crate::layout::{Layout, Layouts};
+pub use crate::layout::{TableLayout, TableLayouts};
 pub use crate::metastore::Address;
 use crate::metastore::Metastore;
 
@@ -75,7 +77,7 @@ impl Catalogs {
     pub async fn unknown_to(&self, lake: &Lake) -> Vec<String> {
         let glue = if self.glue { Some(Glue::new(&self.database).await.name()) } else { None };
         let names = self.metastore().map(|metastore| metastore.name()).into_iter().chain(glue);
-        names.filter(|name| !lake.read(|state| state.has_catalog(name))).collect()
+        names.filter(|name| !lake.has_catalog(name)).collect()
     }
 
     /// Asks each replica of the metastore, and Glue, without changing anything. By address.

@@ -73,9 +73,16 @@ pub(crate) trait Record: Clone + Send + Sync + From<String> + From<i32> {
     }
 
     fn with_columns(self, storage: Field, columns: Vec<Self>) -> Self {
-        let changed =
-            self.field(storage).cloned().unwrap_or_else(Self::empty).with(COLUMNS, Self::records(columns));
-        self.with(storage, changed)
+        self.with_nested(storage, COLUMNS, Self::records(columns))
+    }
+
+    fn with_location(self, storage: Field, location: String) -> Self {
+        self.with_nested(storage, LOCATION, location)
+    }
+
+    fn with_nested(self, outer: Field, inner: Field, value: impl Into<Self>) -> Self {
+        let changed = self.field(outer).cloned().unwrap_or_else(Self::empty).with(inner, value);
+        self.with(outer, changed)
     }
 
     /// Of a partition.
@@ -113,6 +120,11 @@ pub(crate) fn starts_with<R: Record>(existing: &[R], columns: &[Column]) -> bool
     names.eq(columns.iter().map(|column| &column.name))
 }
 
+/// Keeps a metastore from listing a partition's folder for its size, which the next file would outdate.
+pub(crate) fn without_statistics<R: Record>() -> R {
+    R::no_properties().with_property("DO_NOT_UPDATE_STATS", "true")
+}
+
 pub(crate) fn new_table<R: Record>(name: &str, location: String, columns: &[Column]) -> R {
     let serde = R::empty()
         .with(SERDE_CLASS, format!("{PARQUET}.serde.ParquetHiveSerDe"))
@@ -127,11 +139,9 @@ pub(crate) fn new_table<R: Record>(name: &str, location: String, columns: &[Colu
         .with(BUCKET_COLUMNS, R::texts(Vec::new()))
         .with(SORT_COLUMNS, R::records(Vec::new()))
         .with(STORAGE_PROPERTIES, R::no_properties());
-    let properties = R::no_properties()
+    let properties = without_statistics::<R>()
         .with_property("EXTERNAL", "TRUE")
-        .with_property("classification", "parquet")
-        // A partition is added at its first file, so sizes taken then would mislead planners.
-        .with_property("DO_NOT_UPDATE_STATS", "true");
+        .with_property("classification", "parquet");
     R::empty()
         .with(NAME, name.to_owned())
         .with(OWNER, "streamx".to_owned())
@@ -141,8 +151,7 @@ pub(crate) fn new_table<R: Record>(name: &str, location: String, columns: &[Colu
         .with(PROPERTIES, properties)
 }
 
-pub(crate) fn new_partition<R: Record>(table: &R, hour: Hour) -> R {
-    let location = hour.folder(table.location(TABLE_STORAGE).trim_end_matches('/'));
+pub(crate) fn new_partition<R: Record>(table: &R, hour: Hour, location: String) -> R {
     let storage = table.field(TABLE_STORAGE).cloned().unwrap_or_else(R::empty).with(LOCATION, location);
     R::empty()
         .with(VALUES, R::texts(hour.values().into()))

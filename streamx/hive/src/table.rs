@@ -6,11 +6,12 @@ use std::collections::BTreeSet;
 use metricsd_schemas::names::PARTITION_COLUMNS;
 use streamx_lake::Lake;
 use streamx_lake::layout::Hour;
-use streamx_lake::schema::Column;
 
-use crate::catalog::{BATCH, Catalog, Failure, Result, unless_missing};
+use crate::catalog::{Catalog, Failure, Result, unless_missing};
 use crate::definition::{Definition, is_same_place, table_location};
-use crate::record::{self, NAME, PARTITION_KEYS, PARTITION_STORAGE, PROPERTIES, Record, TABLE_STORAGE};
+use crate::partitions::PartitionUpdate;
+use crate::record::{self, NAME, PARTITION_KEYS, PROPERTIES, Record, TABLE_STORAGE};
+use crate::suspects;
 
 /// The lake's id and the entry that created the table, which tell it from an earlier one in its place.
 const IDENTITY: &str = "streamx.table";
@@ -19,6 +20,8 @@ pub(crate) struct TableUpdate<'a, C> {
     pub lake: &'a Lake,
     pub catalog: &'a mut C,
     pub name: &'a str,
+    /// The hours whose swaps wait for this catalog. They are read whatever is remembered of them.
+    pub awaited: &'a [Hour],
 }
 
 impl<C: Catalog> TableUpdate<'_, C> {
@@ -41,7 +44,8 @@ impl<C: Catalog> TableUpdate<'_, C> {
         let identity = wanted.as_ref().map(|wanted| self.identity(wanted));
         if is_here && self.identity_of(&found).is_some_and(|found| Some(found) != identity.as_deref()) {
             unless_missing(self.catalog.drop_table(self.name).await)?;
-            (found, registered) = (None, BTreeSet::new());
+            found = None;
+            registered.clear();
         }
         let Some(wanted) = wanted else { return Ok(None) };
         let hours = wanted.hours();
@@ -50,24 +54,52 @@ impl<C: Catalog> TableUpdate<'_, C> {
             None if hours.is_empty() => return Ok(Some(wanted)),
             None => self.create(&wanted).await?,
         };
-        self.drop_hours(&Vec::from_iter(registered.difference(&hours).copied())).await?;
         // Columns that the catalog refuses are no reason to hide new hours.
         let altered = self.alter(table.clone(), &wanted).await;
-        if let Err(Failure::Unavailable(cause)) = altered {
-            return Err(Failure::Unavailable(cause));
+        if let Err(failure @ (Failure::Unavailable(_) | Failure::LakeRestored(_))) = altered {
+            return Err(failure);
         }
-        let new = Vec::from_iter(hours.difference(&registered).copied());
-        self.add_hours(altered.as_ref().unwrap_or(&table), &new, &wanted).await?;
+        let mut doubted = self.suspects(before, &wanted);
+        doubted.extend(hours.symmetric_difference(&registered));
+        let mut partitions = self.partitions(altered.as_ref().unwrap_or(&table), &wanted);
+        partitions.widens = altered.is_ok();
+        partitions.apply(&Vec::from_iter(doubted)).await?;
         altered.map(|_| Some(wanted))
     }
 
     async fn definition(&mut self) -> Result<Option<Definition>> {
-        self.lake.catch_up().await?;
-        Ok(self.lake.read(|state| Definition::of(state, self.name)))
+        Ok(Definition::latest(self.lake, self.name).await?)
+    }
+
+    /// The hours whose partitions may be there, but point to the wrong folder.
+    fn suspects(&self, before: Option<&Definition>, wanted: &Definition) -> BTreeSet<Hour> {
+        let mut hours = match before {
+            Some(before) => suspects::since(self.lake, self.name, before, wanted),
+            None => suspects::at_survey(self.lake, self.name, wanted),
+        };
+        hours.extend(self.awaited);
+        // Appending columns rewrites every partition, which can undo a move that is made at that moment.
+        if before.is_none_or(|before| before.columns != wanted.columns) {
+            hours.extend(
+                self.lake.swaps().iter().filter(|swap| swap.table == self.name).map(|swap| swap.hour),
+            );
+        }
+        hours
+    }
+
+    fn partitions<'p>(&'p mut self, table: &'p C::Record, wanted: &Definition) -> PartitionUpdate<'p, C> {
+        PartitionUpdate {
+            lake: self.lake,
+            catalog: self.catalog,
+            name: self.name,
+            created: wanted.created,
+            table,
+            widens: true,
+        }
     }
 
     fn identity(&self, definition: &Definition) -> String {
-        self.lake.read(|state| format!("{}/{}", state.id, definition.created))
+        format!("{}/{}", self.lake.id(), definition.created)
     }
 
     fn identity_of<'t>(&self, table: &'t Option<C::Record>) -> Option<&'t str> {
@@ -114,68 +146,14 @@ impl<C: Catalog> TableUpdate<'_, C> {
         if has_columns && table.field(PROPERTIES).is_some_and(|all| all.property(IDENTITY).is_some()) {
             return Ok(table);
         }
+        let columns = record::merged_columns(existing, &wanted.columns);
+        let altered = self.with_identity(table, wanted).with_columns(TABLE_STORAGE, columns);
         // Partitions go first, so that after a crash the table still shows that there is work to do.
         if !has_columns && !C::CASCADES {
             let hours = self.catalog.hours(self.name).await?;
-            self.widen(&hours, &wanted.columns).await?;
+            self.partitions(&altered, wanted).apply(&hours).await?;
         }
-        let columns = record::merged_columns(existing, &wanted.columns);
-        let altered = self.with_identity(table, wanted).with_columns(TABLE_STORAGE, columns);
         self.catalog.alter_table(self.name, altered.clone()).await?;
         Ok(altered)
-    }
-
-    async fn add_hours(&mut self, table: &C::Record, hours: &[Hour], wanted: &Definition) -> Result<()> {
-        if hours.is_empty() {
-            return Ok(());
-        }
-        for hours in hours.chunks(BATCH) {
-            let partitions = hours.iter().map(|&hour| record::new_partition(table, hour)).collect();
-            self.catalog.add_partitions(self.name, partitions).await?;
-        }
-        // Another worker may have appended columns meanwhile, before it could see these partitions.
-        match self.definition().await? {
-            Some(now) if now.created == wanted.created && now.columns != wanted.columns => {
-                self.widen(hours, &now.columns).await
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Hive reads a partition with the partition's own columns, not the table's.
-    async fn widen(&mut self, hours: &[Hour], columns: &[Column]) -> Result<()> {
-        for hours in hours.chunks(BATCH) {
-            let mut narrow = self.own_partitions(hours).await?;
-            narrow.retain(|partition| !record::starts_with(partition.columns(PARTITION_STORAGE), columns));
-            let widened = Vec::from_iter(narrow.into_iter().map(|partition| {
-                let merged = record::merged_columns(partition.columns(PARTITION_STORAGE), columns);
-                partition.with_columns(PARTITION_STORAGE, merged)
-            }));
-            if !widened.is_empty() {
-                self.catalog.alter_partitions(self.name, widened).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn drop_hours(&mut self, hours: &[Hour]) -> Result<()> {
-        for hours in hours.chunks(BATCH) {
-            let own = Vec::from_iter(self.own_partitions(hours).await?.iter().filter_map(Record::hour));
-            if !own.is_empty() {
-                self.catalog.drop_partitions(self.name, &own).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Without any that someone has pointed at other data.
-    async fn own_partitions(&mut self, hours: &[Hour]) -> Result<Vec<C::Record>> {
-        let mut partitions = self.catalog.partitions(self.name, hours).await?;
-        let table = self.location();
-        partitions.retain(|partition| {
-            let location = partition.location(PARTITION_STORAGE);
-            partition.hour().is_some_and(|hour| is_same_place(location, &hour.folder(&table)))
-        });
-        Ok(partitions)
     }
 }

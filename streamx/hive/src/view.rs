@@ -1,7 +1,7 @@
 //! Views of an imported table's current rows.
 
 use metricsd_schemas::names::PARTITION_COLUMNS;
-use streamx_lake::log::State;
+use streamx_lake::Lake;
 use streamx_lake::schema::Versions;
 
 use crate::ddl::Dialect;
@@ -9,13 +9,13 @@ use crate::definition::Definition;
 
 /// The statement that defines `<table>_latest` or `<table>_current`, to follow the table's own.
 pub fn statement(
-    state: &State,
+    lake: &Lake,
     dialect: Dialect,
     database: &str,
     table: &str,
     versions: &Versions,
 ) -> Option<String> {
-    let definition = Definition::of(state, table)?;
+    let definition = Definition::of(lake, table)?;
     if dialect == Dialect::Duckdb && definition.hours().is_empty() {
         return None;
     }
@@ -60,7 +60,7 @@ pub fn statement(
         }
     };
     let mut name = format!("{table}_{suffix}");
-    while state.tables.contains_key(&name) {
+    while lake.table(&name).is_some() {
         name += "_view";
     }
     Some(format!("CREATE OR REPLACE VIEW {} AS\n{query}", qualified(&name)))

@@ -6,6 +6,7 @@ mod incremental;
 mod job;
 mod meter;
 mod mysql;
+mod notes;
 mod plan;
 mod position;
 mod report;
@@ -32,23 +33,31 @@ pub use crate::versions::versions;
 const MOST_ATTEMPTS: u32 = 30;
 
 /// Brings one table up to date. If another import of it commits first, this one goes on from there.
+/// Files that it replaces or removes stay for `grace` after the catalogs have left them.
 /// It is boxed so that its loops are compiled here, and not in the caller's crate.
 pub fn import<'a>(
     lake: &'a Arc<Lake>,
     server: &'a Server,
     job: &'a Job,
     limits: &'a Limits,
+    grace: Duration,
 ) -> Pin<Box<dyn Future<Output = Result<Report>> + 'a>> {
-    Box::pin(attempts(lake, server, job, limits))
+    Box::pin(attempts(lake, server, job, limits, grace))
 }
 
-async fn attempts(lake: &Arc<Lake>, server: &Server, job: &Job, limits: &Limits) -> Result<Report> {
+async fn attempts(
+    lake: &Arc<Lake>,
+    server: &Server,
+    job: &Job,
+    limits: &Limits,
+    grace: Duration,
+) -> Result<Report> {
     let mut report = Report::new(job);
     for attempt in 1.. {
         let outcome = async {
             let task = Task::begin(lake, server, job, limits).await?;
             match job.mode {
-                Mode::Snapshot => snapshot::take(task, &mut report).await,
+                Mode::Snapshot => snapshot::take(task, grace, &mut report).await,
                 Mode::Append | Mode::Modified => incremental::update(task, &mut report).await,
             }
         };

@@ -1,9 +1,7 @@
 //! An imported table's note: whose table it is, and how far it has come. `docs/formats.md` describes it.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use streamx_lake::log::Action;
-use streamx_lake::{Lake, import_note};
 
 use crate::incremental::Range;
 use crate::job::Mode;
@@ -15,9 +13,6 @@ pub(crate) struct Position {
     pub version: u32,
     pub owner: Owner,
     pub progress: Progress,
-    /// The stored version that this one continues.
-    #[serde(skip)]
-    pub object: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -43,29 +38,14 @@ pub(crate) struct Progress {
 }
 
 impl Position {
-    pub async fn load(lake: &Lake, table: &str) -> Result<Option<Self>> {
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
         #[derive(Deserialize)]
         struct Head {
             version: u32,
         }
-        let Some(note) = lake.note(&import_note(table)).await? else { return Ok(None) };
-        let read = || {
-            let Head { version } = serde_json::from_slice(&note.bytes)?;
-            ensure!(version == VERSION, "it has format version {version}; this release reads {VERSION}");
-            Ok(Self { object: Some(note.object.clone()), ..serde_json::from_slice(&note.bytes)? })
-        };
-        read().map(Some).with_context(|| format!("cannot read the position of {table}"))
-    }
-
-    /// Commits it with `actions`, unless another import has committed since this one did.
-    pub async fn commit(&mut self, lake: &Lake, table: &str, mut actions: Vec<Action>) -> Result<()> {
-        let (key, bytes) = (import_note(table), serde_json::to_vec(self)?.into());
-        let note = lake.stage_note(&key, self.object.clone(), bytes).await?;
-        if let Action::SetNote { object, .. } = &note {
-            self.object.clone_from(object);
-        }
-        actions.push(note);
-        Ok(lake.commit_staged(actions).await?)
+        let Head { version } = serde_json::from_slice(bytes)?;
+        ensure!(version == VERSION, "it has format version {version}; this release reads {VERSION}");
+        Ok(serde_json::from_slice(bytes)?)
     }
 }
 

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use streamx_lake::Lake;
-use streamx_lake::log::{Action, State};
+use streamx_lake::maintain::Duties;
 use streamx_lake::schema::{Column, ColumnType};
+use streamx_lake::{Append, Claim, Lake, NoteEdits, Table, TableKind};
 
 use crate::job::{Job, Mode};
 use crate::mysql::{Connection, Selection, Server, SourceTable};
+use crate::notes::ImportNotes;
 use crate::plan::{self, Plan};
 use crate::position::{self, Owner, Position};
 use crate::settings::Limits;
@@ -21,11 +22,12 @@ pub(crate) struct Task<'a> {
     /// shows the source at a later time than that position does.
     pub connection: Connection,
     pub source: SourceTable,
+    pub notes: ImportNotes,
     pub position: Position,
     pub selection: Selection,
     pub plan: Plan,
     pub columns: Arc<Vec<Column>>,
-    pub created: u64,
+    pub table: Table,
 }
 
 impl<'a> Task<'a> {
@@ -37,10 +39,11 @@ impl<'a> Task<'a> {
     ) -> Result<Self> {
         lake.catch_up().await?;
         // An import that was killed may have committed files that readers do not see yet.
-        lake.publish().await?;
-        let stored = Position::load(lake, &job.into).await?;
+        lake.maintain(&Duties::default()).await?;
+        let mut notes = ImportNotes::load(lake, &job.into).await?;
+        let stored = notes.position(lake).await?;
         if stored.is_none() {
-            lake.read(|state| ensure_free(state, &job.into))?;
+            ensure_free(lake, &job.into)?;
         }
         let mut connection = server.connect().await?;
         let names = connection.all("SELECT CONCAT(@@hostname, ':', @@port)").await?;
@@ -48,9 +51,7 @@ impl<'a> Task<'a> {
         let owner =
             owner(&source, job, server.address(), names.into_iter().collect::<Vec<String>>().concat())?;
         let mut position = match &stored {
-            None => {
-                Position { version: position::VERSION, owner, progress: Default::default(), object: None }
-            }
+            None => Position { version: position::VERSION, owner, progress: Default::default() },
             Some(stored) => {
                 stored.owner.admit(&owner, &job.into, job.new_server)?;
                 let mut position = Position { owner, ..stored.clone() };
@@ -61,11 +62,9 @@ impl<'a> Task<'a> {
             }
         };
 
-        let (claim, mut columns) = lake.read(|state| {
-            let columns = state.tables.get(&job.into).map(|table| table.columns.clone()).unwrap_or_default();
-            plan::wanted(&source, job, &columns).map(|wanted| (state.claim(&job.into, &wanted), columns))
-        })?;
-        if let Some(Action::ClaimColumns { columns: new, .. }) = &claim {
+        let mut columns = lake.table(&job.into).unwrap_or_default().columns;
+        let claim = lake.plan_claim(&job.into, &notes.table_kind(), &plan::wanted(&source, job, &columns)?);
+        if let Some(Claim { columns: new, .. }) = &claim {
             for new in new.iter().filter(|new| columns.iter().any(|old| old.origin == new.origin)) {
                 tracing::warn!(
                     "{}: {} has changed its type, so it goes to {} too",
@@ -81,24 +80,26 @@ impl<'a> Task<'a> {
         let plan = Plan::new(&source, job, &columns, &mut selection)?;
         // The table and its note begin together, so a table without one is never an import's.
         if claim.is_some() || stored.as_ref() != Some(&position) {
-            position.commit(lake, &job.into, Vec::from_iter(claim)).await?;
+            let mut append = Append::default();
+            if let Some(claim) = claim {
+                append.claim(claim);
+            }
+            notes.commit(lake, &position, NoteEdits::default(), append).await?;
         }
-        let created = lake.read(|state| state.tables.get(&job.into).map(|table| table.created));
-        let created = created.context("the lake's table was dropped meanwhile")?;
-        Ok(Self { lake, job, limits, connection, source, position, selection, plan, columns, created })
+        let table = lake.table(&job.into).context("the lake's table was dropped meanwhile")?;
+        Ok(Self { lake, job, limits, connection, source, notes, position, selection, plan, columns, table })
     }
 }
 
-fn ensure_free(state: &State, name: &str) -> Result<()> {
-    match state.tables.get(name) {
-        Some(table) if table.holds_events() => {
-            bail!("the lake's table {name} holds events; choose another name with --into")
-        }
-        Some(_) => bail!(
-            "the lake's table {name} is derived, or was being dropped; choose another name with --into, or \
-             finish with `streamx drop {name}`"
-        ),
+fn ensure_free(lake: &Lake, name: &str) -> Result<()> {
+    let way_out = "choose another name with --into";
+    match lake.table(name).map(|table| table.kind) {
         None => Ok(()),
+        Some(TableKind::Events) => bail!("the lake's table {name} holds events; {way_out}"),
+        Some(TableKind::Derived | TableKind::Imported { .. }) => bail!(
+            "the lake's table {name} is derived, or was being dropped; {way_out}, or finish with \
+             `streamx drop {name}`"
+        ),
     }
 }
 

@@ -12,9 +12,21 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error(transparent)]
     Store(#[from] StoreError),
-    /// Another writer got there first. Nothing was committed: redo the work from the log.
+    /// Another writer got there first. Redo the work from what the log now says.
     #[error("the commit no longer holds: {0}")]
     Conflict(String),
+    /// A file left its table while it was read. List the table's files again.
+    #[error("{0} was replaced while it was read; try again")]
+    Replaced(String),
+    /// Other work on the lake must finish first. Try again later.
+    #[error("{0}")]
+    Busy(String),
+    /// All that this process knows of the lake is void, and every further call fails.
+    #[error(
+        "the lake was restored from an earlier copy, or deleted, while this process ran: its last log entry, \
+         {0}, is gone or has changed; start it again, and it goes on from what the lake now holds"
+    )]
+    Restored(String),
     /// The caller asked for something that makes no sense.
     #[error("{0}")]
     Invalid(String),

@@ -1,5 +1,7 @@
 //! Where everything is under a lake's root.
 
+use std::ops::Range;
+
 use jiff::Timestamp;
 use jiff::tz::Offset;
 use metricsd_schemas::time::HOUR_MS;
@@ -9,15 +11,25 @@ use serde::{Deserialize, Serialize};
 pub const OWN: &str = "_streamx/";
 pub const LOG: &str = "_streamx/log/";
 pub const SNAPSHOT: &str = "_streamx/snapshot.json.zst";
+pub const FLOORS: &str = "_streamx/floors/";
+pub const FLOOR_SNAPSHOTS: &str = "_streamx/snapshots/";
 /// Created twice at each start, to see the store refuse.
 pub(crate) const PROBE: &str = "_streamx/probe";
 pub const STAGED: &str = "_streamx/staged/";
 pub const INDEX: &str = "_streamx/index/";
 pub const NOTES: &str = "_streamx/notes/";
+/// The side folders of swaps. Engines read them, so they are not under [`OWN`].
+pub const MOVING: &str = "_moving/";
 pub const MARKER: &str = "_SUCCESS";
+/// It sorts after every file, and an engine's error shows it to whoever meets it.
+const GUARD: &str = "zz-files-are-being-replaced-try-again-";
+
+pub const ALL_HOURS: Range<Hour> = Hour(i64::MIN)..Hour(i64::MAX);
+/// The index groups days by this many, counted from the epoch.
+const MONTH_DAYS: i64 = 32;
 
 /// A partition: hours since the epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Hour(pub i64);
 
 impl Hour {
@@ -38,6 +50,18 @@ impl Hour {
         self.0.div_euclid(24)
     }
 
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+
+    pub fn of_day(day: i64) -> Range<Self> {
+        Self(day * 24)..Self((day + 1) * 24)
+    }
+
+    pub(crate) fn month(self) -> i64 {
+        self.day().div_euclid(MONTH_DAYS)
+    }
+
     /// The values of `dt` and `hour`.
     pub fn values(self) -> [String; 2] {
         let time =
@@ -51,34 +75,49 @@ impl Hour {
     }
 }
 
-/// Some of one day's hours, a bit each.
+/// Some of one month's hours: a word for each day, and a bit for each hour.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct HoursOfDay(u32);
+pub(crate) struct HoursOfMonth([u32; MONTH_DAYS as usize]);
 
-impl HoursOfDay {
-    fn bit(hour: Hour) -> u32 {
-        1 << hour.0.rem_euclid(24)
+impl HoursOfMonth {
+    fn place(hour: Hour) -> (usize, u32) {
+        (hour.day().rem_euclid(MONTH_DAYS) as usize, 1 << hour.0.rem_euclid(24))
     }
 
     pub fn insert(&mut self, hour: Hour) {
-        self.0 |= Self::bit(hour);
+        let (day, bit) = Self::place(hour);
+        self.0[day] |= bit;
     }
 
     pub fn remove(&mut self, hour: Hour) {
-        self.0 &= !Self::bit(hour);
+        let (day, bit) = Self::place(hour);
+        self.0[day] &= !bit;
     }
 
-    pub fn contains(self, hour: Hour) -> bool {
-        self.0 & Self::bit(hour) != 0
+    pub fn contains(&self, hour: Hour) -> bool {
+        let (day, bit) = Self::place(hour);
+        self.0[day] & bit != 0
     }
 
-    pub fn on(self, day: i64) -> impl Iterator<Item = Hour> {
-        (day * 24..(day + 1) * 24).map(Hour).filter(move |&hour| self.contains(hour))
+    /// Oldest first.
+    pub fn iter(self, month: i64) -> impl DoubleEndedIterator<Item = Hour> {
+        let days = (0..MONTH_DAYS).filter(move |&day| self.0[day as usize] != 0);
+        let hours =
+            days.flat_map(move |day| (0..24).map(move |hour| Hour((month * MONTH_DAYS + day) * 24 + hour)));
+        hours.filter(move |&hour| self.contains(hour))
     }
 }
 
 pub fn entry_key(number: u64) -> String {
     format!("{LOG}{number:020}.json")
+}
+
+pub(crate) fn floor_key(generation: u64) -> String {
+    format!("{FLOORS}{generation:012}.json")
+}
+
+pub(crate) fn floor_snapshot_key(name: &str) -> String {
+    format!("{FLOOR_SNAPSHOTS}{name}.json.zst")
 }
 
 /// A name for a new object. It starts with the log's length as its writer knew it, which is what a
@@ -87,8 +126,9 @@ pub fn object_name(log_length: u64, random: u128) -> String {
     format!("{log_length:012}-{random:032x}")
 }
 
-pub(crate) fn log_length_in(name: &str) -> Option<u64> {
-    name.split_once('-')?.0.parse().ok()
+/// The number that a name, or the last part of a key, starts with.
+pub(crate) fn number_in(key: &str) -> Option<u64> {
+    key.rsplit('/').next()?.split(['-', '.']).next()?.parse().ok()
 }
 
 /// Without `.parquet`, so that no glob over the lake finds a file before it is committed.
@@ -98,6 +138,23 @@ pub fn staged_key(name: &str) -> String {
 
 pub(crate) fn data_key(table: &str, hour: Hour, name: &str) -> String {
     format!("{}/{name}.parquet", hour.folder(table))
+}
+
+pub(crate) fn guard_key(table: &str, hour: Hour, swap: &str) -> String {
+    data_key(table, hour, &format!("{GUARD}{swap}"))
+}
+
+pub fn is_guard(key: &str) -> bool {
+    key.rsplit('/').next().is_some_and(|name| name.starts_with(GUARD))
+}
+
+/// Its files have no `.parquet`, so that no glob over the lake finds them.
+pub(crate) fn side_folder(table: &str, swap: &str, hour: Hour) -> String {
+    hour.folder(&format!("{MOVING}{table}/{swap}"))
+}
+
+pub(crate) fn side_key(table: &str, swap: &str, hour: Hour, name: &str) -> String {
+    format!("{}/{name}", side_folder(table, swap, hour))
 }
 
 pub fn marker_key(table: &str, hour: Hour) -> String {

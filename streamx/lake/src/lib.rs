@@ -1,32 +1,43 @@
-//! A lake: Hive-layout Parquet tables in a [`store`], and the commit [`log`] that says what is in them.
+//! A lake: Hive-layout Parquet tables in a [`store`], and a commit log that says what is in them.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`store`] | Objects, in a bucket or a folder |
+//! | `log` | Entries, the race for a number, snapshots and the floor |
+//! | `state` | What the entries add up to, and which may come next. No IO |
+//! | `index` | What has left the state: old files and streams |
+//! | `table` | `append`, `replace`, `remove`, `files` and `changes` |
+//! | [`ingest`], [`audit`] | Sources, streams and finished hours, and the check of it all |
+//! | [`maintain`] | The one driver of publishing, swaps, retention, compaction and truncation |
+//! | [`parquet`], [`scan`], `merge` | Writing rows, reading them, and merging files |
 //!
 //! `docs/guarantee.md` explains the protocol, and `docs/formats.md` the stored forms.
 
-mod archive;
 pub mod audit;
-mod claim;
-mod commit;
 pub mod env;
 mod error;
+mod file;
 mod index;
+pub mod ingest;
 mod lake;
 pub mod layout;
-pub mod log;
-mod markers;
-mod notes;
+mod log;
+pub mod maintain;
+mod merge;
 pub mod parquet;
-mod publish;
-mod purge;
-pub mod remove;
+pub mod scan;
 pub mod schema;
+mod state;
 pub mod store;
-mod sweep;
-mod table_writer;
+mod table;
 mod versioned;
 
-pub use claim::{MAX_COLUMNS, WantedColumn, Width};
 pub use error::{Error, Result};
+pub use file::{DataFile, Extent};
 pub use lake::{Lake, Tuning};
-pub use markers::{DERIVED_TABLES, Watermarks};
-pub use notes::{Note, import_note};
-pub use table_writer::TableWriter;
+pub use layout::ALL_HOURS;
+pub use state::{Claim, Table, TableKind};
+pub use table::{
+    Append, Changes, FileKeys, MAX_COLUMNS, NoteEdits, Notes, Partitions, Replacement, SwapStatus,
+    TableWriter, WantedColumn, Width,
+};

@@ -5,41 +5,66 @@ use metricsd_schemas::compression::zstd_with_checksum;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::log::VERSION;
 use crate::{Error, Result};
 
+/// The format of entries, floors, snapshots and index objects.
+pub(crate) const VERSION: u32 = 2;
+
 #[derive(Serialize, Deserialize)]
-struct Versioned<T> {
+struct Wrapped<T> {
     version: u32,
     content: T,
 }
 
 /// The stored form of an index object or a snapshot.
 pub(crate) fn encode(content: &impl Serialize) -> Bytes {
-    let json = serde_json::to_vec(&Versioned { version: VERSION, content }).expect("plain data");
+    let json = serde_json::to_vec(&Wrapped { version: VERSION, content }).expect("plain data");
     zstd_with_checksum(&json).into()
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T> {
-    let json = zstd::decode_all(bytes).map_err(|error| Error::unreadable(key, error))?;
-    from_json::<Versioned<T>>(key, &json).map(|versioned| versioned.content)
+/// JSON of a version that this release reads.
+pub(crate) struct Document<'a> {
+    key: &'a str,
+    json: Bytes,
+    pub version: u32,
 }
 
-/// Reads the version first, so that a later format is named as such and not as a syntax error.
-pub(crate) fn from_json<T: DeserializeOwned>(key: &str, json: &[u8]) -> Result<T> {
-    #[derive(Deserialize)]
-    struct Head {
-        version: u32,
-    }
-    // As this release writes it, which saves a pass over the whole.
-    if !json.starts_with(format!("{{\"version\":{VERSION},").as_bytes()) {
-        let Head { version } = serde_json::from_slice(json).map_err(|error| Error::unreadable(key, error))?;
-        if version != VERSION {
-            return Err(Error::unreadable(
-                key,
-                format!("it has format version {version}; this release reads {VERSION}"),
-            ));
+impl<'a> Document<'a> {
+    /// Reads the version first, so that a later format is named as such and not as a syntax error.
+    pub fn new(key: &'a str, json: Bytes) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Head {
+            version: u32,
         }
+        // As the lake writes it, which saves a pass over the whole.
+        let is_at_start = |version: &u32| json.starts_with(format!("{{\"version\":{version},").as_bytes());
+        let version = match (1..=VERSION).find(is_at_start) {
+            Some(version) => version,
+            None => serde_json::from_slice::<Head>(&json).map_err(|e| Error::unreadable(key, e))?.version,
+        };
+        if !(1..=VERSION).contains(&version) {
+            let cause = format!("it has format version {version}; this release reads 1 to {VERSION}");
+            return Err(Error::unreadable(key, cause));
+        }
+        Ok(Self { key, json, version })
     }
-    serde_json::from_slice(json).map_err(|error| Error::unreadable(key, error))
+
+    /// Of what [`encode`] made.
+    pub fn decompressed(key: &'a str, bytes: &[u8]) -> Result<Self> {
+        let json = zstd::decode_all(bytes).map_err(|error| Error::unreadable(key, error))?;
+        Self::new(key, json.into())
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(&self.json).map_err(|error| Error::unreadable(self.key, error))
+    }
+
+    /// What was given to [`encode`].
+    pub fn content<T: DeserializeOwned>(&self) -> Result<T> {
+        self.parse::<Wrapped<T>>().map(|wrapped| wrapped.content)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.json.len()
+    }
 }

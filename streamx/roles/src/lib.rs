@@ -5,10 +5,10 @@
 mod aggregates;
 mod findings;
 mod fingerprint;
-mod ledger;
 mod lineage;
 mod spark;
 mod sql;
+mod tally;
 
 pub use findings::{ColumnUse, Joined, Predicate, Role, Roles, Unanalysed};
 pub use fingerprint::Fingerprint;

@@ -9,14 +9,14 @@ pub type Item = usize;
 
 /// A base column. It has no table if that is not certain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Source {
+pub struct BaseColumn {
     pub table: Option<Name>,
     pub column: Name,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Lineage {
-    pub sources: Rc<[Source]>,
+    pub sources: Rc<[BaseColumn]>,
     /// The value is theirs unchanged, so a test of it is a test of them.
     pub bare: bool,
     /// It has passed a LIMIT or a window, beneath which no engine may move a test of it.
@@ -25,7 +25,7 @@ pub struct Lineage {
 
 impl Lineage {
     pub fn of(table: Option<Name>, column: Name) -> Self {
-        Lineage { sources: Rc::new([Source { table, column }]), bare: true, fenced: false }
+        Lineage { sources: Rc::new([BaseColumn { table, column }]), bare: true, fenced: false }
     }
 }
 

@@ -2,9 +2,8 @@
 
 use std::cmp::Reverse;
 
-use streamx_lake::log::State;
-use streamx_lake::{Lake, Result};
-use streamx_usage::scan::{self, Row};
+use streamx_lake::{Lake, Result, Table};
+use streamx_usage::scan::{Files, Row};
 use streamx_usage::{QUERIES, Scope};
 
 /// Filters may pass few rows, so the search ends after this many.
@@ -23,29 +22,39 @@ pub async fn latest<T>(
     scope: &Scope,
     columns: &[&str],
     most: usize,
-    mut read: impl FnMut(&Row<'_>) -> Option<T>,
+    read: impl FnMut(&Row<'_>) -> Option<T>,
 ) -> Result<Latest<T>> {
     scope.check(lake).await?;
     let scope = &scope.until_now(lake);
-    let mut files = scan::files(lake, QUERIES, scope).await?;
+    latest_in(Files::within(lake, QUERIES, scope).await?, scope, columns, most, read).await
+}
+
+/// Like [`latest`], in some of the table's files.
+pub async fn latest_in<T>(
+    mut files: Files<'_>,
+    scope: &Scope,
+    columns: &[&str],
+    most: usize,
+    mut read: impl FnMut(&Row<'_>) -> Option<T>,
+) -> Result<Latest<T>> {
     let (mut found, mut scanned) = (Latest { rows: Vec::new(), truncated: false }, 0);
-    while !files.is_empty() && found.rows.len() < most && scanned < MOST_SCANNED {
+    while !files.list.is_empty() && found.rows.len() < most && scanned < MOST_SCANNED {
         // Whole hours, since an hour's files overlap in time.
-        let (enough, mut first) = (scanned + (most - found.rows.len()) as u64, files.len());
-        while first > 0 && (scanned < enough || files[first - 1].hour == files[first].hour) {
+        let (enough, mut first) = (scanned + (most - found.rows.len()) as u64, files.list.len());
+        while first > 0 && (scanned < enough || files.list[first - 1].hour == files.list[first].hour) {
             first -= 1;
-            scanned += files[first].rows;
+            scanned += files.list[first].rows;
         }
-        scan::rows_of(lake, QUERIES, &files.split_off(first), scope, columns, |row| {
+        let keep = |row: &Row<'_>| {
             found.rows.extend(read(row).map(|value| (row.time(), value)));
             if found.rows.len() >= 2 * most {
                 found.keep(most);
             }
-        })
-        .await?;
+        };
+        files.split_off(first).rows(scope, columns, keep).await?;
     }
     found.keep(most);
-    found.truncated |= !files.is_empty();
+    found.truncated |= !files.list.is_empty();
     found.rows.sort_by_key(|(time, _)| *time);
     Ok(found)
 }
@@ -60,9 +69,17 @@ impl<T> Latest<T> {
     }
 }
 
-/// Changes whenever the rows of `queries` do.
-pub type Version = Option<(u64, Option<i64>)>;
+/// Changes whenever the rows of `queries` do, and not when their files are merged.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Version {
+    pub created: u64,
+    last_append: u64,
+    last_removal: u64,
+}
 
-pub fn version(state: &State) -> Version {
-    state.tables.get(QUERIES).map(|table| (table.rows, table.last_commit))
+impl Version {
+    pub fn of(lake: &Lake) -> Self {
+        let Table { created, last_append, last_removal, .. } = lake.table(QUERIES).unwrap_or_default();
+        Self { created, last_append, last_removal }
+    }
 }

@@ -8,9 +8,10 @@ use axum::response::Response;
 use metricsd_schemas::time::{self, DAY_MS, HOUR_MS};
 use serde::Serialize;
 use streamx_lake::layout::Hour;
-use streamx_lake::{Lake, Result};
+use streamx_lake::{ALL_HOURS, Lake, Result};
+use streamx_usage::scan::{self, Files};
 use streamx_usage::summary::{self, Load};
-use streamx_usage::{QUERIES, Scope, present, scan};
+use streamx_usage::{QUERIES, Scope, present, unread};
 
 use crate::{App, Failure, Query};
 
@@ -34,17 +35,18 @@ struct Activity {
     first_step: String,
     step_s: i64,
     steps: Vec<Load>,
+    /// What the report had to do without.
+    warnings: Vec<String>,
 }
 
 pub async fn report(State(app): State<Arc<App>>, Query(scope): Query<Scope>) -> Result<Response, Failure> {
-    app.report(async move |app| Ok(activity(&app.lake, &scope).await?)).await
+    app.report(async move |app| Ok(scan::retrying(|| activity(&app.lake, &scope)).await?)).await
 }
 
 async fn activity(lake: &Lake, scope: &Scope) -> Result<Activity> {
     scope.check(lake).await?;
-    let (now, all_time) =
-        (lake.env.now(), Hour::of(Scope::default().range().start)..Hour::of(Scope::default().range().end));
-    let oldest = lake.read(|state| state.hours(QUERIES, &all_time).next()).map(Hour::start);
+    let now = lake.env.now();
+    let oldest = lake.hours(QUERIES, &ALL_HOURS).first().copied().map(Hour::start);
     let newest = present::newest(lake, QUERIES).await?;
     let asked = scope.range();
     let to = match (scope.from, scope.to, newest) {
@@ -64,6 +66,7 @@ async fn activity(lake: &Lake, scope: &Scope) -> Result<Activity> {
         total.add(&point.load);
         steps[((point.time - first) / step) as usize].add(&point.load);
     }
+    let warnings = Vec::from_iter(unread::warning(lake, &scope).await?);
     let before = Scope { from: Some(from - (to - from)), to: Some(from), ..scope };
     let previous = match oldest {
         Some(_) if oldest <= before.from => Some(summary::totals(lake, &before).await?.all),
@@ -74,13 +77,24 @@ async fn activity(lake: &Lake, scope: &Scope) -> Result<Activity> {
     let clusters = summary::load(lake, &days, DAY_MS).await?.into_iter().map(|point| point.cluster).collect();
     let [from, to, first_step] = [from, to, first].map(time::format);
     let newest_query = newest.map(time::format);
-    Ok(Activity { from, to, newest_query, clusters, total, previous, first_step, step_s: step / 1000, steps })
+    Ok(Activity {
+        from,
+        to,
+        newest_query,
+        clusters,
+        total,
+        previous,
+        first_step,
+        step_s: step / 1000,
+        steps,
+        warnings,
+    })
 }
 
 async fn step(lake: &Lake, scope: &Scope) -> Result<i64> {
     let mut least = (scope.range().end - scope.range().start) / MOST_STEPS;
     if least < HOUR_MS {
-        let rows: u64 = scan::files(lake, QUERIES, scope).await?.iter().map(|file| file.rows).sum();
+        let rows: u64 = Files::within(lake, QUERIES, scope).await?.list.iter().map(|file| file.rows).sum();
         least = if rows > MOST_ROWS_FOR_FINE_STEPS { HOUR_MS } else { least };
     }
     let round = STEP_MINUTES.into_iter().map(|minutes| minutes * 60_000).find(|&step| step >= least);

@@ -10,7 +10,7 @@ use metricsd_config::logs::Outage;
 use metricsd_config::metrics::{Histogram, seconds};
 use serde::Serialize;
 use streamx_lake::Lake;
-use streamx_splits::Catalog;
+use streamx_splits::Planner;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
@@ -30,7 +30,7 @@ pub struct App {
     pub settings: SiteSettings,
     pub last_study: crate::queues::LastStudy,
     pub routing: crate::routing::Routing,
-    pub catalog: Catalog,
+    pub planner: Planner,
     outages: Vec<Arc<Outage>>,
     pending: Semaphore,
     computing: Arc<Semaphore>,
@@ -40,13 +40,13 @@ impl App {
     pub fn new(lake: Arc<Lake>, settings: SiteSettings, outages: Vec<Arc<Outage>>) -> Self {
         let computing = Arc::new(Semaphore::new(settings.reports_at_once.get().into()));
         let (last_study, routing) = Default::default();
-        let catalog = Catalog::new(lake.clone());
+        let planner = Planner::new(lake.clone());
         Self {
             lake,
             settings,
             last_study,
             routing,
-            catalog,
+            planner,
             outages,
             pending: Semaphore::new(MOST_PENDING),
             computing,

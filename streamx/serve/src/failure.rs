@@ -38,7 +38,9 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
         match error.downcast_ref() {
             Some(Error::Invalid(_)) => Self::bad_request(error),
             Some(Error::NoTable(_)) => Self::not_found(error),
-            Some(Error::Store(_)) => Self::unavailable(error),
+            Some(Error::Store(_) | Error::Busy(_) | Error::Replaced(_) | Error::Restored(_)) => {
+                Self::unavailable(error)
+            }
             _ => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
         }
     }

@@ -9,7 +9,7 @@ use metricsd_config::settings::duration;
 use metricsd_schemas::time;
 use serde::Serialize;
 use streamx_lake::audit::AgentAudit;
-use streamx_lake::log;
+use streamx_lake::ingest::Progress;
 
 use crate::{App, Failure, Query};
 
@@ -53,23 +53,24 @@ pub async fn report(
 ) -> Result<Response, Failure> {
     app.report(async move |app| {
         let now = app.lake.env.now();
+        let sources = Vec::from_iter(app.lake.sources().into_values());
         Ok(Pipeline {
             lake: app.lake.store.location().into(),
             version: env!("CARGO_PKG_VERSION"),
             now: time::format(now),
             outage: app.outage(),
-            behind_s: app.lake.read(|state| behind_ms(state, now)).map(|millis| millis / 1000),
-            lost_offsets: app.lake.read(lost_offsets),
-            tables: app.lake.read(tables),
+            behind_s: behind_ms(&sources, now).map(|millis| millis / 1000),
+            lost_offsets: lost_offsets(&sources),
+            tables: app.lake.tables().iter().map(describe).collect(),
             agents: app.lake.audit_agents(options.lateness).await?,
         })
     })
     .await
 }
 
-fn tables(state: &log::State) -> Vec<Table> {
-    let describe = |(name, table): (&String, &log::Table)| Table {
-        name: name.clone(),
+fn describe(table: &streamx_lake::Table) -> Table {
+    Table {
+        name: table.name.clone(),
         holds_events: table.holds_events(),
         columns: table.columns.len(),
         rows: table.rows,
@@ -77,19 +78,18 @@ fn tables(state: &log::State) -> Vec<Table> {
         bytes: table.bytes,
         newest_event: table.newest_event.map(time::format),
         last_commit: table.last_commit.map(time::format),
-    };
-    state.tables.iter().map(describe).collect()
+    }
 }
 
 /// An idle source is seldom committed, so each counts with its lag at its own last commit. Heartbeats keep
 /// some source moving, so the time since the last commit of all is added.
-fn behind_ms(state: &log::State, now: i64) -> Option<i64> {
-    let read = || state.sources.values().filter(|source| !source.retired && source.reachable_since > 0);
+fn behind_ms(sources: &[Progress], now: i64) -> Option<i64> {
+    let read = || sources.iter().filter(|source| !source.retired && source.reachable_since > 0);
     let lags = read().map(|source| (source.updated, source.read_through.max(source.newest_record)));
     let lag = lags.filter(|(_, through)| *through > 0).map(|(updated, through)| updated - through).max()?;
     Some((lag + now - read().map(|source| source.updated).max()?).max(0))
 }
 
-fn lost_offsets(state: &log::State) -> u64 {
-    state.sources.values().flat_map(|source| source.lost.iter()).map(|range| range.end - range.start).sum()
+fn lost_offsets(sources: &[Progress]) -> u64 {
+    sources.iter().flat_map(|source| source.lost.iter()).map(|range| range.end - range.start).sum()
 }

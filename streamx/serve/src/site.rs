@@ -69,7 +69,7 @@ impl Site {
             .with_state(app.clone())
             .merge(page::routes())
             .merge(metrics::routes("streamx", move || {
-                crate::splits::refresh_gauges(&probed.catalog);
+                crate::splits::refresh_gauges(&probed.planner);
                 probed.outage().map_or(Ok(()), Err)
             }))
             .fallback(async |uri: Uri| Failure::not_found(format!("there is nothing at {}", uri.path())))

@@ -1,4 +1,4 @@
-//! Split plans, from a catalog that lasts as long as the server.
+//! Split plans, from a planner that lasts as long as the server.
 
 use std::sync::{Arc, LazyLock};
 
@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use metricsd_config::listener::json_reply;
 use metricsd_config::metrics::{IntGauge, gauge};
-use streamx_splits::{Catalog, Options};
+use streamx_splits::{Options, Planner};
 
 use crate::{App, Failure, Query};
 
@@ -19,8 +19,8 @@ static FOOTER_BYTES: LazyLock<IntGauge> = LazyLock::new(|| {
     gauge("streamx_catalog_footer_bytes", "Memory for the row groups and statistics that plans used lately")
 });
 
-pub fn refresh_gauges(catalog: &Catalog) {
-    let memory = catalog.memory();
+pub fn refresh_gauges(planner: &Planner) {
+    let memory = planner.memory();
     FILES.set(memory.files as i64);
     BYTES.set(memory.bytes as i64);
     FOOTER_BYTES.set(memory.footer_bytes as i64);
@@ -32,8 +32,8 @@ pub async fn report(
     Query(options): Query<Options>,
 ) -> Result<Response, Failure> {
     let text = app.compute(async move |app| {
-        app.catalog.catch_up().await?;
-        let plan = app.catalog.plan(&table, &options).await?;
+        app.planner.catch_up().await?;
+        let plan = app.planner.plan(&table, &options).await?;
         Ok(serde_json::to_string(&plan.report(options.paths))? + "\n")
     });
     Ok(json_reply(StatusCode::OK, text.await?))

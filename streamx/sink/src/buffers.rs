@@ -7,8 +7,7 @@ use std::collections::BTreeMap;
 
 use streamx_lake::Result;
 use streamx_lake::layout::Hour;
-use streamx_lake::parquet::{Buffer, Rows};
-use streamx_lake::schema::Timestamps;
+use streamx_lake::parquet::{Buffer, Rows, TimeEncoding};
 
 use crate::metrics::METRICS;
 use crate::shred::{Event, Output, Shredder};
@@ -31,6 +30,7 @@ pub(crate) struct Buffers {
     /// For all rows that are not compressed, and for those of one table and hour.
     most_row_bytes: usize,
     most_group_bytes: usize,
+    time_encoding: TimeEncoding,
     by_partition: BTreeMap<Partition, Buffer>,
     /// The only one with room reserved, which `row_bytes` does not count.
     busiest: Option<Partition>,
@@ -61,13 +61,14 @@ impl Output for Buffers {
 
 impl Buffers {
     /// `budget` is shared by `sharers` of these.
-    pub fn new(budget: usize, sharers: usize) -> Self {
+    pub fn new(budget: usize, sharers: usize, time_encoding: TimeEncoding) -> Self {
         let most_row_bytes = budget * 3 / 8 / sharers;
         let most_group_bytes = (budget / 8).min(most_row_bytes * 2 / 3).min(LARGEST_GROUP_BYTES);
         let by_partition = BTreeMap::new();
         Self {
             most_row_bytes,
             most_group_bytes,
+            time_encoding,
             by_partition,
             busiest: None,
             row_bytes: 0,
@@ -86,13 +87,13 @@ impl Buffers {
             || (self.row_bytes > self.most_row_bytes && self.largest_rows_bytes >= SMALLEST_GROUP_BYTES)
     }
 
-    pub fn compress(&mut self, shredder: &Shredder, timestamps: Timestamps) -> Result<()> {
+    pub fn compress(&mut self, shredder: &Shredder) -> Result<()> {
         while self.needs_compressing() {
             let largest = self.by_partition.iter_mut().max_by_key(|(_, buffer)| buffer.rows.bytes());
             let (&partition, buffer) = largest.expect("something is buffered");
             let room = (buffer.rows.bytes() > self.most_group_bytes).then(|| buffer.rows.room());
             self.row_bytes -= buffer.rows.bytes();
-            self.group_bytes += buffer.end_group(&shredder.layout(partition.0).columns, timestamps)?;
+            self.group_bytes += buffer.end_group(&shredder.shape(partition.0).columns, self.time_encoding)?;
             if let Some(room) = room {
                 buffer.rows = Rows::with_room(room);
                 if let Some(former) = self.busiest.replace(partition).filter(|former| *former != partition) {

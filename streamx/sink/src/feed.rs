@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::mpsc;
 
-use streamx_lake::log::Advance;
+use streamx_lake::ingest::Advance;
 use tokio::sync::mpsc as async_mpsc;
 
 /// A reader sends a batch once it holds this much.

@@ -5,26 +5,26 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use streamx_lake::env::offload;
+use streamx_lake::ingest::{Advance, Stream, StreamKey};
 use streamx_lake::layout::Hour;
-use streamx_lake::log::{Action, Advance, DataFile, Stream, StreamKey};
-use streamx_lake::parquet::{Buffer, assemble};
-use streamx_lake::{Lake, Result};
+use streamx_lake::parquet::{Buffer, TimeEncoding, assemble};
+use streamx_lake::{Append, DataFile, Lake, Result};
 
 use crate::metrics::METRICS;
-use crate::shred::Layout;
+use crate::shred::TableShape;
 
 const FILES_AT_ONCE: usize = 4;
 
 /// What each file will hold, by its table's name and creation, and its hour.
 #[derive(Default)]
-pub(crate) struct Files(BTreeMap<(String, u64, Hour), (Layout, Vec<Buffer>)>);
+pub(crate) struct Files(BTreeMap<(String, u64, Hour), (TableShape, Vec<Buffer>)>);
 
 impl Files {
-    pub fn add(&mut self, layout: &Layout, hour: Hour, buffer: Buffer) {
-        let key = (layout.name.clone(), layout.created, hour);
-        let (widest, buffers) = self.0.entry(key).or_insert_with(|| (layout.clone(), Vec::new()));
-        if layout.columns.len() > widest.columns.len() {
-            *widest = layout.clone();
+    pub fn add(&mut self, shape: &TableShape, hour: Hour, buffer: Buffer) {
+        let key = (shape.name.clone(), shape.created, hour);
+        let (widest, buffers) = self.0.entry(key).or_insert_with(|| (shape.clone(), Vec::new()));
+        if shape.columns.len() > widest.columns.len() {
+            *widest = shape.clone();
         }
         buffers.push(buffer);
     }
@@ -33,6 +33,7 @@ impl Files {
 /// Every row of the ranges in `advances`, in all tables.
 pub(crate) struct Flush {
     pub files: Files,
+    pub time_encoding: TimeEncoding,
     pub streams: BTreeMap<StreamKey, Stream>,
     pub advances: Vec<(String, Advance)>,
     pub oldest_received: Option<i64>,
@@ -41,26 +42,32 @@ pub(crate) struct Flush {
 impl Flush {
     /// On [`streamx_lake::Error::Conflict`], nothing of it is in the lake.
     pub async fn commit(self, lake: Arc<Lake>) -> Result<()> {
-        let Self { files, streams, advances, oldest_received } = self;
+        let Self { files, time_encoding, streams, advances, oldest_received } = self;
         let started = lake.env.now();
-        let staging = stream::iter(files.0).map(|((table, created, hour), (layout, buffers))| {
+        let staging = stream::iter(files.0).map(|((table, created, hour), (shape, buffers))| {
             let lake = lake.clone();
-            async move { Result::<_>::Ok(((table, created), stage(&lake, layout, hour, buffers).await?)) }
+            async move {
+                let file = stage(&lake, shape, hour, buffers, time_encoding).await?;
+                Result::<_>::Ok(((table, created), file))
+            }
         });
         let staged: Vec<_> = staging.buffered(FILES_AT_ONCE).try_collect().await?;
 
         let lost: u64 =
             advances.iter().flat_map(|(_, a)| a.lost.iter()).map(|range| range.end - range.start).sum();
-        let mut actions = Vec::new();
+        let mut append = Append::default();
         for files in staged.chunk_by(|one, other| one.0 == other.0) {
-            let (table, created) = files[0].0.clone();
+            let (table, created) = &files[0].0;
             let files = files.iter().map(|(_, file)| file.clone()).collect();
-            actions.push(Action::AddFiles { table, created, files });
+            append.add_files(table, *created, files);
         }
-        actions.extend(streams.into_iter().map(|(key, news)| Action::RecordStream { key, news }));
-        actions
-            .extend(advances.into_iter().map(|(source, advance)| Action::AdvanceSource { source, advance }));
-        lake.commit_staged(actions).await?;
+        for (key, news) in streams {
+            append.record_stream(key, news);
+        }
+        for (source, advance) in advances {
+            append.advance(source, advance);
+        }
+        lake.append(append).await?;
         METRICS.lost_offsets.inc_by(lost);
         if let Some(oldest) = oldest_received {
             METRICS.files.inc_by(staged.len() as u64);
@@ -72,14 +79,18 @@ impl Flush {
     }
 }
 
-async fn stage(lake: &Lake, layout: Layout, hour: Hour, buffers: Vec<Buffer>) -> Result<DataFile> {
-    let (columns, timestamps) = lake.read(|state| {
-        // Other workers may have added columns, and a reader of one file should see them all.
-        let current = state.tables.get(&layout.name).filter(|table| table.created == layout.created);
-        (current.map_or(layout.columns, |table| table.columns.clone()), state.timestamps)
-    });
+async fn stage(
+    lake: &Lake,
+    shape: TableShape,
+    hour: Hour,
+    buffers: Vec<Buffer>,
+    time_encoding: TimeEncoding,
+) -> Result<DataFile> {
+    // Other workers may have added columns, and a reader of one file should see them all.
+    let current = lake.table(&shape.name).filter(|table| table.created == shape.created);
+    let columns = current.map_or(shape.columns, |table| table.columns);
     let written_time = lake.env.now();
-    let encode = move || assemble(buffers, hour, &columns, timestamps, written_time);
+    let encode = move || assemble(buffers, hour, &columns, time_encoding, written_time);
     let (bytes, file) = offload(&*lake.env, encode).join().await?;
     Ok(DataFile { name: lake.stage(bytes).await?, ..file })
 }

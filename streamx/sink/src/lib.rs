@@ -1,6 +1,7 @@
 //! The sink: a [`feed`] hands records to a [`Worker`], which drops repeats, shreds payloads into columns,
 //! and commits files, ids and positions to the lake in one entry.
 
+mod backlog;
 mod buffers;
 mod decode;
 pub mod feed;
@@ -12,9 +13,9 @@ mod pending;
 mod pool;
 mod room;
 mod routing;
+mod schedule;
 pub mod shred;
 mod streams;
-mod upkeep;
 mod warnings;
 mod worker;
 

@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use streamx_lake::env::{Offloaded, offload};
+use streamx_lake::parquet::TimeEncoding;
 use streamx_lake::{Lake, Result};
 
 use crate::buffers::{Buffers, Fill};
@@ -27,6 +28,8 @@ type Running = Offloaded<Result<(Decoder, Job)>>;
 pub(crate) struct Pool {
     lake: Arc<Lake>,
     budget: usize,
+    /// The lake's when the pool was made. The decoders' row groups are joined, so all must have the same.
+    pub time_encoding: TimeEncoding,
     /// `None` while it works.
     decoders: Vec<Option<Decoder>>,
     /// By decoder, as of its latest batch.
@@ -38,9 +41,11 @@ pub(crate) struct Pool {
 impl Pool {
     pub fn new(lake: Arc<Lake>, settings: &Arc<WorkerSettings>) -> Self {
         let (budget, count) = (settings.buffer_bytes, settings.decoders);
-        let decoder = |_| Some(Decoder::new(lake.clone(), settings.clone(), Buffers::new(budget, count)));
+        let time_encoding = lake.time_encoding();
+        let buffers = || Buffers::new(budget, count, time_encoding);
+        let decoder = |_| Some(Decoder::new(lake.clone(), settings.clone(), buffers()));
         let (decoders, fills) = ((0..count).map(decoder).collect(), vec![Fill::default(); count]);
-        Self { lake, budget, decoders, fills, working: VecDeque::new() }
+        Self { lake, budget, time_encoding, decoders, fills, working: VecDeque::new() }
     }
 
     pub fn bytes(&self) -> usize {
@@ -93,7 +98,7 @@ impl Pool {
         for decoder in &mut self.decoders {
             let Decoder { buffers, shredder, .. } = decoder.as_mut().expect("no decoder is working");
             for ((table, hour), buffer) in buffers.take() {
-                files.add(shredder.layout(table), hour, buffer);
+                files.add(shredder.shape(table), hour, buffer);
             }
         }
         self.fills.fill(Fill::default());

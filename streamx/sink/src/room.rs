@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use metricsd_schemas::declaration::Declarations;
 use metricsd_schemas::names::OWN_TABLES;
-use streamx_lake::log::State;
+use streamx_lake::Table;
 
 /// Of the tables that are neither declared nor the lake's own. Those always have room.
 pub(crate) const MAX_TABLES: usize = 1000;
@@ -23,10 +23,10 @@ pub(crate) struct Room {
 }
 
 impl Room {
-    pub fn of(state: &State, declarations: Arc<Declarations>) -> Self {
-        let columns = state.tables.values().map(|table| table.columns.len()).sum();
+    pub fn of(tables: &[Table], declarations: Arc<Declarations>) -> Self {
+        let columns = tables.iter().map(|table| table.columns.len()).sum();
         let mut room = Self { declarations, undeclared_tables: 0, kinds: BTreeMap::new(), columns };
-        state.tables.keys().for_each(|table| room.add(table));
+        tables.iter().for_each(|table| room.add(&table.name));
         room
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use metricsd_schemas::heartbeat::Heartbeat;
 use metricsd_schemas::id::{EventId, StreamId};
-use streamx_lake::log::{Numbers, Stream, StreamKey};
+use streamx_lake::ingest::{Numbers, Stream, StreamKey};
 use streamx_lake::{Lake, Result};
 
 /// The longest host name. The log repeats an agent's name for each of its streams.

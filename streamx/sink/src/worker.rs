@@ -1,29 +1,40 @@
 //! A worker's loop: read batches, flush on time or when full, and start over from the log after a conflict.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use metricsd_schemas::declaration::Declarations;
-use streamx_lake::log::{Action, State};
-use streamx_lake::{Error, Lake, Result, Watermarks};
+use streamx_lake::ingest::Watermarks;
+use streamx_lake::maintain::{self, Duties, Retention};
+use streamx_lake::{Error, Lake, Result};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use crate::backlog::Backlog;
 use crate::feed::{Assignment, Batch, Command, Feed, Notice, Source};
 use crate::metrics::METRICS;
 use crate::pending::Pending;
 use crate::routing::Routing;
-use crate::upkeep;
+use crate::schedule::FlushSchedule;
+
+/// How soon a worker that gets no batches follows a change of the lake's settings.
+const LOOK_EVERY: Duration = Duration::from_secs(2);
 
 pub struct WorkerSettings {
-    pub flush_every: Duration,
+    /// `None` for the default, which depends on whether the lake compacts.
+    pub flush_every: Option<Duration>,
     /// The memory for rows, in all stages of a flush.
     pub buffer_bytes: usize,
     /// How many batches are decoded at once.
     pub decoders: usize,
     pub lateness: Duration,
+    /// How long files that it replaces or removes stay for the queries of a catalog.
+    pub grace: Duration,
+    pub retention: Option<Retention>,
     pub declarations: Arc<Declarations>,
     pub routing: Routing,
 }
@@ -34,10 +45,12 @@ pub struct Worker {
     feed: Feed,
     epoch: u64,
     pending: Pending,
+    backlog: Backlog,
     /// At most one flush, which runs while the next is read. It gives the positions that it committed.
     flushing: JoinSet<Result<Vec<Option<u64>>>>,
     flushing_bytes: usize,
-    own_sources: watch::Sender<Vec<String>>,
+    /// Each time that they are sent, maintenance makes a round at once.
+    duties: watch::Sender<Duties>,
     stop: CancellationToken,
 }
 
@@ -46,17 +59,22 @@ impl Worker {
     pub fn new(lake: Arc<Lake>, settings: WorkerSettings, feed: Feed) -> Self {
         std::sync::LazyLock::force(&METRICS);
         let settings = Arc::new(settings);
-        let pending = Pending::new(lake.clone(), &settings, Vec::new());
-        let (flushing, own_sources) = (JoinSet::new(), watch::Sender::default());
+        let duties = Duties {
+            watermarks: None,
+            retention: settings.retention.clone(),
+            grace: settings.grace,
+            is_worker: true,
+        };
         Self {
+            pending: Pending::new(lake.clone(), &settings, Vec::new()),
             lake,
             settings,
             feed,
             epoch: 0,
-            pending,
-            flushing,
+            backlog: Backlog::default(),
+            flushing: JoinSet::new(),
             flushing_bytes: 0,
-            own_sources,
+            duties: watch::Sender::new(duties),
             stop: CancellationToken::new(),
         }
     }
@@ -64,39 +82,59 @@ impl Worker {
     /// Runs until `stop` or the feed's end, and then commits what it has read.
     pub async fn run(mut self, stop: CancellationToken) -> Result<()> {
         self.stop = stop.clone();
-        let mut chores = JoinSet::new();
-        chores.spawn(upkeep::run(self.lake.clone(), self.settings.lateness, self.own_sources.subscribe()));
-        let mut flush_due = Instant::now() + self.settings.flush_every;
+        let is_busy = Arc::new(AtomicBool::new(false));
+        let mut maintenance = JoinSet::new();
+        maintenance.spawn(maintain::run(self.lake.clone(), self.duties.subscribe(), is_busy.clone()));
+        let mut schedule = FlushSchedule::new(self.settings.flush_every, Instant::now());
         loop {
-            let (is_full, bytes) = (self.pending.pool.is_full(), self.pending.pool.bytes());
-            let may_read = self.flushing.is_empty()
-                || !(is_full || bytes + self.flushing_bytes > self.settings.buffer_bytes);
-            if self.flushing.is_empty() && (is_full || Instant::now() >= flush_due) {
+            if self.pending.is_outdated() {
+                self.await_flush().await?;
+                self.redo("the lake now stores its times in microseconds").await?;
+            }
+            if self.flushing.is_empty() && self.must_flush(&mut schedule) {
                 self.begin_flush().await?;
-                flush_due = Instant::now() + self.settings.flush_every;
+                schedule.note_flush(Instant::now());
                 continue;
             }
+            let may_read = self.flushing.is_empty() || self.has_room_beside_flush();
+            is_busy.store(!may_read || self.backlog.is_behind(self.lake.env.now()), Relaxed);
+            let next_look = schedule.due(self.lake.compacts()).min(Instant::now() + LOOK_EVERY);
             tokio::select! {
                 biased;
                 () = stop.cancelled() => break,
-                Some(failed) = chores.join_next() => return failed.expect("chores do not panic").map(drop),
+                Some(failed) = maintenance.join_next() => return failed.expect("maintenance does not panic").map(drop),
                 Some(done) = self.flushing.join_next() => self.end_flush(done.expect("a flush does not panic")).await?,
                 Some(notice) = self.feed.notices.recv() => self.heed(notice).await?,
                 batch = self.feed.batches.recv(), if may_read => match batch {
                     Some(batch) => self.read(batch).await?,
                     None => break,
                 },
-                () = sleep_until(flush_due), if self.flushing.is_empty() => {}
+                () = sleep_until(next_look), if self.flushing.is_empty() => {}
             }
         }
+        is_busy.store(true, Relaxed);
         self.commit_all().await?;
-        chores.shutdown().await;
-        let own_sources = self.own_sources.borrow().clone();
-        upkeep::once(&self.lake, &Watermarks { own_sources, lateness: self.settings.lateness }).await
+        maintenance.shutdown().await;
+        // It will not be there later, so it finishes all that is under way, and leaves no guard standing.
+        let duties = Duties { is_worker: false, ..self.duties.borrow().clone() };
+        self.lake.maintain(&duties).await
+    }
+
+    fn must_flush(&self, schedule: &mut FlushSchedule) -> bool {
+        let compacts = self.lake.compacts();
+        let is_due = Instant::now() >= schedule.due(compacts);
+        self.pending.pool.is_full()
+            || (is_due && !(self.pending.has_only_heartbeats() && schedule.put_off(compacts)))
+    }
+
+    fn has_room_beside_flush(&self) -> bool {
+        let pool = &self.pending.pool;
+        !pool.is_full() && pool.bytes() + self.flushing_bytes <= self.settings.buffer_bytes
     }
 
     async fn read(&mut self, mut batch: Batch) -> Result<()> {
         while batch.epoch == self.epoch && !self.stop.is_cancelled() {
+            self.backlog.note(&batch, self.lake.env.now());
             batch = match self.pending.read(batch).await {
                 Ok(Some(rest)) => rest,
                 Err(Error::Conflict(cause)) => {
@@ -124,8 +162,10 @@ impl Worker {
             Notice::Drained(_done) => Ok(()),
             Notice::Revoked(_done) => self.start(Vec::new()).await,
             Notice::Assigned(Assignment { sources, families }) => {
-                self.lake.commit_with(|state| register(state, &families)).await?;
-                self.own_sources.send_replace(families.into_iter().map(|(prefix, _)| prefix).collect());
+                self.lake.register_sources(&families).await?;
+                let own_sources = Vec::from_iter(families.into_iter().map(|(prefix, _)| prefix));
+                let watermarks = Watermarks { own_sources, lateness: self.settings.lateness };
+                self.duties.send_modify(|duties| duties.watermarks = Some(watermarks));
                 self.start(sources).await
             }
         }
@@ -135,6 +175,7 @@ impl Worker {
     async fn start(&mut self, sources: Vec<Source>) -> Result<()> {
         self.lake.catch_up().await?;
         self.epoch += 1;
+        self.backlog = Backlog::new(sources.len(), self.lake.env.now());
         self.pending = Pending::new(self.lake.clone(), &self.settings, sources.clone());
         let _ = self.feed.commands.send(Command::Start {
             epoch: self.epoch,
@@ -168,7 +209,7 @@ impl Worker {
         match result {
             Ok(positions) => {
                 let _ = self.feed.commands.send(Command::Committed { epoch: self.epoch, positions });
-                self.own_sources.send_modify(|_| {});
+                self.duties.send_modify(|_| {});
                 Ok(())
             }
             Err(Error::Conflict(cause)) => self.redo(&cause).await,
@@ -190,17 +231,5 @@ impl Worker {
     }
 }
 
-/// Tells the log of sources that nobody has read yet, so that they hold hours back, and of those that are gone.
-fn register(state: &State, families: &[(String, Vec<String>)]) -> Vec<Action> {
-    let mut actions = Vec::new();
-    for (prefix, names) in families {
-        let new = names.iter().filter(|name| state.sources.get(*name).is_none_or(|source| source.retired));
-        actions.extend(new.map(|name| Action::OpenSource { source: name.clone() }));
-        let gone = state
-            .sources
-            .iter()
-            .filter(|(name, source)| name.starts_with(prefix) && !source.retired && !names.contains(name));
-        actions.extend(gone.map(|(name, _)| Action::RetireSource { source: name.clone() }));
-    }
-    actions
-}
+#[cfg(test)]
+mod tests;

@@ -1,9 +1,7 @@
-//! What the catalog knows of a file, in 64 bytes with nothing on the heap.
+//! What the planner knows of a file, in 64 bytes with nothing on the heap.
 
-use std::fmt;
-
+use streamx_lake::DataFile;
 use streamx_lake::layout::Hour;
-use streamx_lake::log::DataFile;
 
 /// Of a name's 44 digits, those before its dash.
 const LEADING_DIGITS: usize = 12;
@@ -19,6 +17,20 @@ pub enum Name {
 impl Name {
     pub fn new(name: &str) -> Self {
         pack(name).map_or_else(|| Self::Other(name.into()), Self::Packed)
+    }
+
+    /// Spells it out without allocating.
+    pub fn with_text<T>(&self, visit: impl FnOnce(&str) -> T) -> T {
+        let bytes = match self {
+            Self::Packed(bytes) => bytes,
+            Self::Other(name) => return visit(name),
+        };
+        let digits = bytes.map(|byte| [byte >> 4, byte & 15].map(|half| DIGITS[half as usize]));
+        let (leading, random) = digits.as_flattened().split_at(LEADING_DIGITS);
+        let mut text = [b'-'; 45];
+        text[..LEADING_DIGITS].copy_from_slice(leading);
+        text[LEADING_DIGITS + 1..].copy_from_slice(random);
+        visit(str::from_utf8(&text).expect("digits are ASCII"))
     }
 
     pub fn as_bytes(&self) -> &[u8] {
@@ -42,21 +54,8 @@ fn pack(name: &str) -> Option<[u8; 22]> {
     Some(packed)
 }
 
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Other(name) => f.write_str(name),
-            Self::Packed(bytes) => {
-                let digits = bytes.map(|byte| [byte >> 4, byte & 15].map(|half| DIGITS[half as usize]));
-                let digits = str::from_utf8(digits.as_flattened()).expect("digits are ASCII");
-                write!(f, "{}-{}", &digits[..LEADING_DIGITS], &digits[LEADING_DIGITS..])
-            }
-        }
-    }
-}
-
 /// Files sort by hour, then by name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct File {
     pub hour: Hour,
     pub name: Name,
@@ -77,7 +76,8 @@ impl File {
     /// Enough to open it by. The checksum is not kept.
     pub fn described(&self) -> DataFile {
         let &Self { hour, rows, bytes, oldest: oldest_event, newest: newest_event, .. } = self;
-        DataFile { name: self.name.to_string(), hour, rows, bytes, crc32: 0, oldest_event, newest_event }
+        let name = self.name.with_text(str::to_owned);
+        DataFile { name, hour, rows, bytes, oldest_event, newest_event, ..DataFile::default() }
     }
 }
 
@@ -93,7 +93,7 @@ mod tests {
             [object_name(0, 0), object_name(999_999_999_999, u128::MAX), object_name(17, 0xabc << 70)];
         let others = [usual[1].to_uppercase(), object_name(u64::MAX, 1), "7-x".into(), "é".repeat(6) + "-"];
         for name in usual.iter().chain(&others) {
-            assert_eq!(Name::new(name).to_string(), *name);
+            assert_eq!(Name::new(name).with_text(str::to_owned), *name);
             assert_eq!(matches!(Name::new(name), Name::Packed(_)), usual.contains(name));
         }
     }

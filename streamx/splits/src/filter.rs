@@ -1,14 +1,15 @@
 //! A time range and conditions, bound to a table's columns. It admits whatever may hold a matching row.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use metricsd_schemas::time::DAY_MS;
+use streamx_lake::layout::Hour;
 use streamx_lake::schema::{Column, EVENT_TIME};
 
 use crate::condition::{Condition, Operator};
 use crate::file::File;
 use crate::literal::{self, Literal};
-use crate::statistics::Statistics;
+use crate::statistics::{Statistics, Value};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,7 +50,7 @@ impl Filter {
         let mut clauses = Vec::from(limits.map(|(operator, time)| Clause {
             subject: Subject::Time,
             operator,
-            literals: vec![Literal::whole(time)],
+            literals: vec![Literal::of_millis(time)],
         }));
         for condition in conditions {
             let (name, operator) = (condition.column.escape_debug(), condition.operator);
@@ -98,9 +99,11 @@ impl Filter {
         }
     }
 
-    /// No day outside these is admitted.
-    pub(crate) fn days(&self) -> RangeInclusive<i64> {
-        self.times.start.div_euclid(DAY_MS)..=self.times.end.div_euclid(DAY_MS)
+    /// The hours of the days that may be admitted.
+    pub(crate) fn hours(&self) -> Range<Hour> {
+        let first_day = self.times.start.div_euclid(DAY_MS);
+        let last_day = self.times.end.div_euclid(DAY_MS);
+        Hour::of_day(first_day).start..Hour::of_day(last_day).end
     }
 
     pub(crate) fn admits_day(&self, day: i64) -> bool {
@@ -115,9 +118,9 @@ impl Filter {
     fn admits(&self, day: i64, hours: (i64, i64), times: (i64, i64)) -> bool {
         self.clauses.iter().all(|clause| {
             let (least, most) = match clause.subject {
-                Subject::Time => times,
-                Subject::Dt => (day, day),
-                Subject::Hour => hours,
+                Subject::Time => (Value::of_millis(times.0), Value::of_millis(times.1)),
+                Subject::Dt => (Value::Whole(day.into()), Value::Whole(day.into())),
+                Subject::Hour => (Value::Whole(hours.0.into()), Value::Whole(hours.1.into())),
                 Subject::Column(_) => return true,
             };
             clause.may_hold(&Statistics::between(least, most))

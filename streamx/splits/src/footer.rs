@@ -56,5 +56,5 @@ fn group(stored: &RowGroupMetaData) -> Group {
 /// A file has the columns that its table had when it was written, in order.
 fn statistics(group: &RowGroupMetaData, position: usize) -> Statistics {
     let Some(chunk) = group.columns().get(position) else { return Statistics::ALL_NULL };
-    chunk.statistics().map_or(Statistics::UNKNOWN, |stored| Statistics::of(stored, group.num_rows() as u64))
+    Statistics::of(chunk, group.num_rows() as u64)
 }

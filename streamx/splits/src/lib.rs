@@ -1,11 +1,11 @@
 //! Plans the reading of a table without listing the store. `docs/splits.md` is the manual.
 //!
-//! The [`Catalog`] finds the files that a [`Filter`] admits, cuts them at row groups, and assigns the cuts.
+//! The [`Planner`] finds the files that a [`Filter`] admits, cuts them at row groups, and assigns the cuts.
 
 mod assign;
-mod catalog;
 mod condition;
 mod cut;
+mod days;
 mod file;
 mod filter;
 mod footer;
@@ -13,15 +13,17 @@ mod footer_cache;
 mod literal;
 mod options;
 mod plan;
+mod planner;
+mod select;
 mod statistics;
 
 use streamx_lake::{Error, Result};
 
-pub use crate::catalog::{Catalog, Memory};
 pub use crate::condition::Condition;
 pub use crate::filter::Filter;
 pub use crate::options::Options;
-pub use crate::plan::{Load, Plan, Split};
+pub use crate::plan::{Load, Plan, Split, UnreadableFile};
+pub use crate::planner::{Memory, Planner};
 
-/// How many index objects or footers are asked of the store at once.
+/// How many days or footers are asked of the store at once.
 const READS_AT_ONCE: usize = 16;

@@ -27,6 +27,10 @@ impl Literal {
         Self::exactly(Value::Whole(number.into()))
     }
 
+    pub fn of_millis(time: i64) -> Self {
+        Self::exactly(Value::of_millis(time))
+    }
+
     fn text(text: &str) -> Self {
         Self::exactly(Value::Bytes(text.as_bytes().into()))
     }
@@ -41,9 +45,8 @@ pub fn of_type(condition: &Condition, kind: ColumnType) -> Parsed<Vec<Literal>> 
         ColumnType::Double => readings(condition, |text| floating(text, |number| number)),
         ColumnType::Float => readings(condition, |text| floating(text, |number| (number as f32).into())),
         ColumnType::Date => readings(condition, date),
-        ColumnType::Timestamp => readings(condition, |text| timestamp(text, 1)),
-        ColumnType::TimestampMicros | ColumnType::Datetime => {
-            readings(condition, |text| timestamp(text, 1000))
+        ColumnType::Timestamp | ColumnType::TimestampMicros | ColumnType::Datetime => {
+            readings(condition, timestamp)
         }
     }
 }
@@ -117,10 +120,9 @@ pub fn hour(text: &str) -> Parsed {
     hour.map(Literal::whole).ok_or("write an hour from 00 to 23")
 }
 
-fn timestamp(text: &str, units_a_millisecond: i128) -> Parsed {
+fn timestamp(text: &str) -> Parsed {
     let (before, after) = milliseconds_around(text)?;
-    let [low, high] = [before, after].map(|millis| Value::Whole(i128::from(millis) * units_a_millisecond));
-    Ok(Literal::Between(low, high))
+    Ok(Literal::Between(Value::of_millis(before), Value::of_millis(after)))
 }
 
 /// The same twice, unless the time has finer digits.

@@ -1,18 +1,20 @@
 //! Makes a plan, and is its JSON.
 
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use metricsd_config::metrics::{IntCounter, counter};
 use serde::{Serialize, Serializer};
+use streamx_lake::scan;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::assign::{Task, assign};
-use crate::catalog::Selection;
 use crate::cut::{Cut, cut};
 use crate::file::File;
 use crate::footer::Footer;
-use crate::{Catalog, Error, Options, READS_AT_ONCE, Result};
+use crate::select::Selection;
+use crate::{Error, Filter, Options, Planner, READS_AT_ONCE, Result};
 
 pub(crate) static FOOTER_READS: LazyLock<IntCounter> = LazyLock::new(|| {
     counter("streamx_catalog_footer_reads_total", "Footers that split plans read from the store")
@@ -29,8 +31,16 @@ pub struct Plan {
     pub pruned_files: usize,
     /// Files that are committed and not yet in their partition, and so are left out.
     pub unpublished_files: usize,
+    /// Files whose footer was needed, and is missing or damaged. Each is one split, as the log describes it.
+    pub unreadable_files: Vec<UnreadableFile>,
     pub workers: Vec<Load>,
     splits: Splits,
+}
+
+#[derive(Serialize)]
+pub struct UnreadableFile {
+    pub path: String,
+    pub cause: String,
 }
 
 #[derive(Serialize)]
@@ -54,19 +64,25 @@ struct Splits {
     location: String,
     table: String,
     files: Vec<File>,
+    keys: HashMap<File, String>,
     cuts: Vec<Cut>,
     workers: Vec<String>,
     /// For each cut, if there are workers.
     owners: Vec<usize>,
 }
 
-impl Catalog {
-    /// As of the last [`Catalog::catch_up`], or later.
+impl Planner {
+    /// As of the last [`Planner::catch_up`], or later.
     pub async fn plan(&self, table: &str, options: &Options) -> Result<Plan> {
+        scan::retrying(async || self.try_plan(table, options).await).await
+    }
+
+    async fn try_plan(&self, table: &str, options: &Options) -> Result<Plan> {
         let workers = options.workers()?;
-        let selection = self.select(table, options).await?;
-        let cuts = self.cuts(&selection, options.target_size).await?;
-        let Selection { table, files, unpublished, .. } = selection;
+        let table = self.lake.table_named(table)?;
+        let filter = Filter::new(&table.name, &table.columns, options.times()?, &options.conditions)?;
+        let Selection { files, keys, unpublished } = self.select(&table, &filter).await?;
+        let (cuts, unreadable) = self.cuts(&table.name, &files, &filter, options.target_size).await?;
         let owners = owners(&files, &cuts, &workers);
         let mut loads =
             Vec::from_iter(workers.iter().map(|name| Load { name: name.clone(), splits: 0, bytes: 0 }));
@@ -75,32 +91,35 @@ impl Catalog {
             loads[owner].bytes += cut.length;
         }
         let kept = cuts.chunk_by(|a, b| a.file == b.file).count();
+        let location = self.lake.store.location().into();
+        let splits = Splits { location, table: table.name.clone(), files, keys, cuts, workers, owners };
+        let unreadable =
+            unreadable.into_iter().map(|(file, cause)| UnreadableFile { path: splits.path(file), cause });
         Ok(Plan {
-            table: table.clone(),
+            table: table.name,
             files: kept,
-            rows: cuts.iter().map(|cut| cut.rows).sum(),
-            bytes: cuts.iter().map(|cut| cut.length).sum(),
-            pruned_files: files.len() - kept,
-            unpublished_files: unpublished,
+            rows: splits.cuts.iter().map(|cut| cut.rows).sum(),
+            bytes: splits.cuts.iter().map(|cut| cut.length).sum(),
+            pruned_files: splits.files.len() - kept,
+            unpublished_files: unpublished.len(),
+            unreadable_files: unreadable.collect(),
             workers: loads,
-            splits: Splits {
-                location: self.lake.store.location().into(),
-                table,
-                files,
-                cuts,
-                workers,
-                owners,
-            },
+            splits,
         })
     }
 
+    /// Also returns what is wrong with each file whose footer cannot be read, by its place among `files`.
     async fn cuts(
         &self,
-        Selection { table, filter, files, .. }: &Selection,
+        table: &str,
+        files: &[File],
+        filter: &Filter,
         target: u64,
-    ) -> Result<Vec<Cut>> {
-        let (mut cuts, mut unread) = (Vec::with_capacity(files.len()), Vec::new());
-        let (columns, needs_footers) = (filter.columns(), filter.needs_footers());
+    ) -> Result<(Vec<Cut>, BTreeMap<usize, String>)> {
+        let mut cuts = Vec::with_capacity(files.len());
+        let mut unread = Vec::new();
+        let columns = filter.columns();
+        let needs_footers = filter.needs_footers();
         for (index, file) in files.iter().enumerate() {
             if !needs_footers && file.bytes <= target {
                 cuts.push(Cut::whole(index, file));
@@ -115,36 +134,32 @@ impl Catalog {
         }
         let reads = stream::iter(unread).map(async |(index, known)| {
             let columns = known.iter().flat_map(|footer| footer.columns()).chain(columns.iter().copied());
-            Result::<_>::Ok((index, self.read_footer(table, &files[index], columns.collect()).await?))
+            (index, self.read_footer(table, &files[index], columns.collect()).await)
         });
         let mut reads = reads.buffer_unordered(READS_AT_ONCE);
-        while let Some((index, footer)) = reads.try_next().await? {
-            footer.inspect(|footer| cut(index, &files[index], footer, filter, target, &mut cuts));
+        let mut unreadable = BTreeMap::new();
+        while let Some((index, footer)) = reads.next().await {
+            match footer {
+                Ok(footer) => cut(index, &files[index], &footer, filter, target, &mut cuts),
+                // Nothing rules its rows out. Without it, a reader would miss them and not know.
+                Err(Error::Unreadable { cause, .. }) => {
+                    cuts.push(Cut::whole(index, &files[index]));
+                    unreadable.insert(index, cause);
+                }
+                Err(error) => return Err(error),
+            }
         }
         cuts.sort_unstable();
-        Ok(cuts)
+        Ok((cuts, unreadable))
     }
 
-    /// `None` if the file has been removed from its table since it was selected.
-    async fn read_footer(
-        &self,
-        table: &str,
-        file: &File,
-        columns: Vec<usize>,
-    ) -> Result<Option<Arc<Footer>>> {
+    async fn read_footer(&self, table: &str, file: &File, columns: Vec<usize>) -> Result<Arc<Footer>> {
         FOOTER_READS.inc();
         let described = file.described();
-        if let Some(reader) = self.lake.open_file(table, &described).await? {
-            let footer = Arc::new(Footer::new(&reader.footer().await?, columns));
-            self.footers.insert(&file.name, footer.clone());
-            return Ok(Some(footer));
-        }
-        self.catch_up().await?;
-        if self.lake.files(table, file.hour.day()).await?.0.iter().all(|kept| kept.name != described.name) {
-            return Ok(None);
-        }
-        let cause = "the log has it and the store does not; `streamx audit` lists such files".into();
-        Err(Error::Unreadable { key: described.key(table), cause })
+        let reader = self.lake.open_file(table, &described).await?;
+        let footer = Arc::new(Footer::new(&reader.footer().await?, columns));
+        self.footers.insert(&file.name, footer.clone());
+        Ok(footer)
     }
 }
 
@@ -181,18 +196,20 @@ impl Plan {
 
     /// Each file once.
     pub fn paths(&self) -> impl Iterator<Item = String> {
-        self.splits.cuts.chunk_by(|a, b| a.file == b.file).map(|cuts| self.splits.path(&cuts[0]))
+        self.splits.cuts.chunk_by(|a, b| a.file == b.file).map(|cuts| self.splits.path(cuts[0].file))
     }
 }
 
 impl Splits {
-    fn path(&self, cut: &Cut) -> String {
-        format!("{}/{}", self.location, self.files[cut.file].described().key(&self.table))
+    fn path(&self, file: usize) -> String {
+        let file = &self.files[file];
+        let key = self.keys.get(file).cloned().unwrap_or_else(|| file.described().key(&self.table));
+        format!("{}/{key}", self.location)
     }
 
     fn iter(&self) -> impl Iterator<Item = Split<'_>> {
         self.cuts.iter().enumerate().map(|(index, cut)| Split {
-            path: self.path(cut),
+            path: self.path(cut.file),
             offset: cut.offset,
             length: cut.length,
             rows: cut.rows,

@@ -3,6 +3,8 @@
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
+use parquet::basic::ConvertedType;
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::{Statistics as Stored, ValueStatistics};
 
 use crate::condition::Operator;
@@ -10,13 +12,18 @@ use crate::literal::Literal;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
-    /// In the column's own unit: booleans, integers, decimals, dates and timestamps.
+    /// Booleans, integers, decimals and dates in their column's unit. Times are in microseconds, since their
+    /// unit differs from file to file.
     Whole(i128),
     Double(f64),
     Bytes(Box<[u8]>),
 }
 
 impl Value {
+    pub fn of_millis(time: i64) -> Self {
+        Self::Whole(i128::from(time) * 1000)
+    }
+
     /// The two zeros are equal, as in SQL, and NaN has no order.
     fn compare(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
@@ -43,15 +50,17 @@ impl Statistics {
     /// Of a column that the table gained after the file was written.
     pub const ALL_NULL: Self = Self { bounds: None, may_have_values: false, ..Self::UNKNOWN };
 
-    pub fn between(least: i64, most: i64) -> Self {
-        let bounds = Some((Value::Whole(least.into()), Value::Whole(most.into())));
-        Self { bounds, may_have_values: true, may_have_null: false, may_have_nan: false }
+    pub fn between(least: Value, most: Value) -> Self {
+        Self { bounds: Some((least, most)), may_have_values: true, may_have_null: false, may_have_nan: false }
     }
 
-    pub fn of(stored: &Stored, rows: u64) -> Self {
+    /// Of one column in a row group of `rows`.
+    pub fn of(chunk: &ColumnChunkMetaData, rows: u64) -> Self {
+        let Some(stored) = chunk.statistics() else { return Self::UNKNOWN };
         let bounds = match stored {
             Stored::Boolean(stored) => bounds(stored, |&flag| Value::Whole(flag.into())),
             Stored::Int32(stored) => bounds(stored, |&number| Value::Whole(number.into())),
+            Stored::Int64(stored) if is_in_millis(chunk) => bounds(stored, |&time| Value::of_millis(time)),
             Stored::Int64(stored) => bounds(stored, |&number| Value::Whole(number.into())),
             Stored::Float(stored) => bounds(stored, |&number| Value::Double(number.into())),
             Stored::Double(stored) => bounds(stored, |&number| Value::Double(number)),
@@ -94,6 +103,10 @@ impl Statistics {
             }),
         }
     }
+}
+
+fn is_in_millis(chunk: &ColumnChunkMetaData) -> bool {
+    chunk.column_descr().converted_type() == ConvertedType::TIMESTAMP_MILLIS
 }
 
 fn bounds<T>(stored: &ValueStatistics<T>, value: impl Fn(&T) -> Value) -> Option<(Value, Value)> {

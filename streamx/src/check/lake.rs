@@ -11,6 +11,8 @@ use streamx_lake::env::SystemEnv;
 use streamx_lake::store::{self, DirectoryStore, Store};
 use streamx_lake::{Error, Lake, layout};
 
+use crate::commands::compact::compaction_setting;
+
 /// For the first request. Reading a long log may take longer.
 const ANSWER_WITHIN: Duration = Duration::from_secs(20);
 
@@ -76,17 +78,19 @@ pub async fn inspect(location: &str, read_only: bool) -> (Finding, Option<Lake>)
             Err(Error::NoLake(_)) if !read_only => None,
             lake => Some(lake?),
         };
-        let (tables, commits) =
-            opened.as_ref().map(|lake| lake.read(|state| (state.tables.len(), state.log_length))).unzip();
         if read_only {
             // The audit lists.
             store.list(layout::STAGED).await?;
         } else {
-            try_writing(&*store, commits.unwrap_or(0)).await?;
+            try_writing(&*store, opened.as_ref().map_or(0, Lake::position)).await?;
         }
         let (place, access) = (store.location(), if read_only { "read" } else { "written" });
-        anyhow::Ok(match tables {
-            Some(tables) => format!("{place} has {tables} tables, and can be {access}"),
+        anyhow::Ok(match &opened {
+            Some(lake) => format!(
+                "{place} has {} tables, and can be {access}; it {}",
+                lake.tables().len(),
+                compaction_setting(lake)
+            ),
             None => format!("{place} can be written; a worker creates the lake there"),
         })
     };

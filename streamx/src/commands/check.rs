@@ -60,7 +60,7 @@ impl Check {
                 tokio::task::spawn_blocking(move || kafka::inspect(&kafka, &topics, &group)).await?;
             findings.extend(of_kafka.unwrap_or_else(|error| vec![Finding::bad_settings(error)]));
         }
-        let timestamps = lake.map(|lake| lake.read(|state| state.timestamps)).or(sink.timestamps);
+        let timestamps = lake.map(|lake| lake.timestamps()).or(sink.timestamps);
         findings.extend(catalogs::inspect(&sink.catalogs.catalogs(), timestamps).await);
         check::report(&self.format, &findings)
     }

@@ -28,17 +28,20 @@ impl Ddl {
     pub async fn execute(self) -> Result<ExitCode> {
         let lake = self.lake.open().await?;
         let only = self.table.map(|table| existing_table(&lake, &table)).transpose()?;
-        let (dialect, database) = (self.dialect, &self.database.name);
+        let dialect = self.dialect;
+        let database = &self.database.name;
         let mut statements = ddl::statements(&lake, dialect, database, only.as_deref())?;
-        for table in
-            only.map_or_else(|| lake.read(|state| state.tables.keys().cloned().collect()), |only| vec![only])
-        {
+        let names = lake.tables().into_iter().map(|table| table.name);
+        for table in names.filter(|name| only.as_ref().is_none_or(|only| only == name)) {
             if let Some(versions) = streamx_import::versions(&lake, &table).await? {
-                statements
-                    .extend(lake.read(|state| view::statement(state, dialect, database, &table, &versions)));
+                statements.extend(view::statement(&lake, dialect, database, &table, &versions));
             }
         }
-        let script = || Vec::from_iter(statements.iter().map(|sql| format!("{sql};"))).join("\n\n");
+        let script = || {
+            let advice = dialect.advice().map(str::to_owned);
+            let statements = statements.iter().map(|sql| format!("{sql};"));
+            Vec::from_iter(advice.into_iter().chain(statements)).join("\n\n")
+        };
         self.format.print(&serde_json::json!({ "statements": statements }), script)?;
         Ok(ExitCode::SUCCESS)
     }

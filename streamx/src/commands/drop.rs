@@ -1,24 +1,23 @@
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use metricsd_config::logs::LogSettings;
 use metricsd_config::report::Format;
-use metricsd_config::settings::duration;
 use metricsd_schemas::time;
 use serde::Serialize;
-use streamx_lake::Lake;
 use streamx_lake::layout::Hour;
-use streamx_lake::remove::{ALL_HOURS, Extent};
-use tokio::time::{Instant, sleep, timeout_at};
+use streamx_lake::{ALL_HOURS, Extent};
 
-use crate::settings::{CatalogSettings, ExistingLake, existing_table};
+use crate::settings::{ExistingLake, Grace, existing_table};
+use crate::swaps::{SwapSettings, Waiting};
 
 /// Delete a table, or a range of its hours, from the log, the catalogs and the store
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  streamx drop spark_task_end --to 2026-03-01 --lake s3://telemetry/lake")]
+#[command(
+    mut_arg("grace", |grace| grace.default_value("0s")),
+    after_help = "Example:\n  streamx drop spark_task_end --to 2026-03-01 --lake s3://telemetry/lake")]
 pub struct Drop {
     table: String,
     /// The first hour to drop, in UTC: 2026-03-01 or 2026-03-01T10
@@ -30,15 +29,14 @@ pub struct Drop {
     /// Do not ask
     #[arg(long)]
     yes: bool,
-    /// How long to wait for the catalogs, before leaving the files for a worker to delete
-    #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = duration)]
-    catalog_wait: Duration,
+    #[command(flatten)]
+    grace: Grace,
     #[command(flatten)]
     lake: ExistingLake,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
-    catalogs: CatalogSettings,
+    swaps: SwapSettings,
     #[command(flatten)]
     logs: LogSettings,
 }
@@ -48,8 +46,8 @@ struct Report {
     table: String,
     #[serde(flatten)]
     dropped: Extent,
-    /// The files stay in the store until these catalogs have dropped their partitions.
-    waiting_for: Vec<String>,
+    #[serde(flatten)]
+    waiting: Waiting,
 }
 
 fn hour(text: &str) -> Result<Hour, &'static str> {
@@ -66,14 +64,8 @@ impl Drop {
         ensure!(!range.is_empty(), "--to must be after --from: it is the first hour to keep");
         let lake = Arc::new(self.lake.open().await?);
         let table = existing_table(&lake, &self.table)?;
-        // Following it would register the whole lake there, and later drops would wait for it.
-        let unknown = self.catalogs.catalogs().unknown_to(&lake).await;
-        ensure!(
-            unknown.is_empty(),
-            "the lake is not registered in {}; give --metastore and --database as its workers have them",
-            unknown.join(" or ")
-        );
-        let hours = lake.read(|state| Vec::from_iter(state.hours(&table, &range)));
+        self.swaps.refuse_unknown_catalogs(&lake).await?;
+        let hours = lake.hours(&table, &range);
         let what = match (hours.first(), hours.last()) {
             _ if range == ALL_HOURS => format!("the whole table {table}"),
             (Some(first), Some(last)) => {
@@ -86,43 +78,27 @@ impl Drop {
             confirm(&format!("This deletes {what} in {}: {}.", lake.store.location(), describe(dropped)))?;
         }
         if range == ALL_HOURS {
-            lake.remove_table(&table).await?;
+            lake.drop_table(&table, self.grace.period).await?;
         } else if let (Some(&first), Some(last)) = (hours.first(), hours.last()) {
             // Not the open range: an hour may have begun while the question was on the screen.
-            dropped = lake.remove_hours(&table, &(first..Hour(last.0 + 1))).await?;
+            dropped = lake.remove(&table, &(first..Hour(last.0 + 1)), self.grace.period).await?;
         }
 
-        let report = Report { waiting_for: self.finish(&lake, &table).await?, table, dropped };
-        self.format.print(&report, || match &report.waiting_for[..] {
+        let mut driver = self.swaps.follow(&lake).await;
+        let mut unfinished = driver.advance(Some(&table)).await?;
+        driver.finish().await;
+        unfinished.retain(|swap| !swap.keeps_rows && swap.has_old_files);
+
+        let report = Report { table, dropped, waiting: Waiting::of(&unfinished) };
+        self.format.print(&report, || match unfinished[..] {
             [] => format!("Dropped {what}: {}.", describe(dropped)),
-            catalogs => format!(
-                "Dropped {what} from the log: {}.\nIts files stay in the store, and readable, until a worker \
-                 has dropped their partitions from {}.",
+            _ => format!(
+                "Dropped {what} from the log: {}.\nIts files stay in the store, and readable, until {}.",
                 describe(dropped),
-                catalogs.join(" and ")
+                report.waiting.describe()
             ),
         })?;
         Ok(ExitCode::SUCCESS)
-    }
-
-    /// Updates the catalogs that were given, waits for workers to update any others, and deletes the files.
-    /// Returns the catalogs that are still behind.
-    async fn finish(&self, lake: &Arc<Lake>, table: &str) -> Result<Vec<String>> {
-        let deadline = Instant::now() + self.catalog_wait;
-        let _ = timeout_at(deadline, self.catalogs.catalogs().follow(lake).await.finish()).await;
-        loop {
-            lake.catch_up().await?;
-            lake.purge().await?;
-            let behind = lake.read(|state| {
-                let removals = state.unpurged.values().filter(|(name, ..)| name == table);
-                let last = removals.map(|(.., entry)| *entry).max()?;
-                Some(state.catalogs_behind(last).map(str::to_owned).collect())
-            });
-            if behind.is_none() || Instant::now() >= deadline {
-                return Ok(behind.unwrap_or_default());
-            }
-            sleep(Duration::from_millis(250)).await;
-        }
     }
 }
 

@@ -79,7 +79,8 @@ impl Local {
         }
         tokio::spawn(site.serve(stop.clone()));
         // What it has not committed by the stop, the next start derives.
-        tokio::spawn(stop.clone().run_until_cancelled_owned(update::continuously(sink.lake.clone())));
+        let updating =
+            tokio::spawn(stop.clone().run_until_cancelled_owned(update::continuously(sink.lake.clone())));
 
         // The agent stops first, then the reader at the spool's end, then the worker at the feed's end.
         let (sealed, (reader_end, feed)) = (CancellationToken::new(), feed::connect());
@@ -92,7 +93,10 @@ impl Local {
             sealed.cancel();
             locked
         });
-        sink.work(feed, self.flush, Routing::default(), CancellationToken::new(), &stop).await?;
+        tokio::select! {
+            worked = sink.work(feed, Some(self.flush), Routing::default(), CancellationToken::new(), &stop) => worked?,
+            Ok(Some(error)) = updating => return Err(error.into()),
+        }
         reading.await?;
         serving.await?;
         Ok(ExitCode::SUCCESS)

@@ -1,5 +1,6 @@
 pub mod audit;
 pub mod check;
+pub mod compact;
 pub mod ddl;
 pub mod drop;
 pub mod import;

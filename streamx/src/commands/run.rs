@@ -33,9 +33,9 @@ pub struct Run {
     /// The type of JSON records from other producers, in place of their topic's name; repeatable
     #[arg(long = "plain-type", value_name = "[TOPIC=]TYPE", value_delimiter = ',', value_parser = plain_type)]
     plain_types: Vec<(Option<String>, String)>,
-    /// How often to write files and commit them
-    #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = duration)]
-    flush: Duration,
+    /// How often to write files and commit them [default: 1m, or 5m in a lake that does not compact]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    flush: Option<Duration>,
     /// Where to serve /metrics, /healthz and /readyz [default: 127.0.0.1:7411, or a free port if that is taken]
     #[arg(long, value_name = "ADDR")]
     pub(super) admin_listen: Option<String>,

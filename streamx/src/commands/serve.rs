@@ -1,3 +1,4 @@
+use std::convert::Infallible;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,12 +7,12 @@ use anyhow::Result;
 use metricsd_config::listener::{Gate, ListenerSettings};
 use metricsd_config::logs::{LogSettings, Outage};
 use metricsd_config::process;
-use streamx_lake::Lake;
+use streamx_lake::{Error, Lake};
 use streamx_serve::{Site, SiteSettings};
 use streamx_usage::update;
 
 use crate::settings::{CatalogSettings, ExistingLake};
-use crate::sink::CATALOG_GRACE;
+use crate::sink::LAST_ROUND_WAIT;
 
 /// With nothing new, a look at the log is one request to the store.
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);
@@ -51,33 +52,36 @@ impl Serve {
         while !lake.exists() {
             tokio::select! {
                 served = &mut serving => return Ok(served.map(|()| ExitCode::SUCCESS)?),
-                () = tokio::time::sleep(FOLLOW_EVERY) => look(&lake, &outage).await,
+                () = tokio::time::sleep(FOLLOW_EVERY) => look(&lake, &outage).await?,
             }
         }
         let registration = self.catalogs.catalogs().follow(&lake).await;
         tokio::select! {
             served = serving => served?,
-            never = update::continuously(lake.clone()), if !self.read_only => match never {},
-            () = follow(&lake, &outage) => {}
+            error = update::continuously(lake.clone()), if !self.read_only => return Err(error.into()),
+            Err(error) = follow(&lake, &outage) => return Err(error),
         }
-        let _ = tokio::time::timeout(CATALOG_GRACE, registration.finish()).await;
+        let _ = tokio::time::timeout(LAST_ROUND_WAIT, registration.finish()).await;
         Ok(ExitCode::SUCCESS)
     }
 }
 
 /// The update also follows the log, but not while it works or pauses after a failure.
-async fn follow(lake: &Lake, outage: &Outage) {
+async fn follow(lake: &Lake, outage: &Outage) -> Result<Infallible> {
     loop {
-        look(lake, outage).await;
+        look(lake, outage).await?;
         tokio::time::sleep(FOLLOW_EVERY).await;
     }
 }
 
-async fn look(lake: &Lake, outage: &Outage) {
+/// Fails only where no later look could do better.
+async fn look(lake: &Lake, outage: &Outage) -> Result<()> {
     match lake.catch_up().await {
         Ok(()) => note_absence(lake, outage),
+        Err(error @ Error::Restored(_)) => return Err(error.into()),
         Err(error) => outage.failed(error),
     }
+    Ok(())
 }
 
 /// A lake that does not exist yet is an outage, which the log and `/readyz` then name.

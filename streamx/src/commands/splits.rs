@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use bytesize::ByteSize;
 use metricsd_config::report::{Format, aligned};
-use streamx_splits::{Catalog, Options, Plan};
+use streamx_splits::{Options, Plan, Planner, UnreadableFile};
 
 use crate::settings::ExistingLake;
 
@@ -24,11 +24,16 @@ pub struct Splits {
 
 impl Splits {
     pub async fn execute(self) -> Result<ExitCode> {
-        let plan = Catalog::new(self.lake.open().await?.into()).plan(&self.table, &self.options).await?;
+        let plan = Planner::new(self.lake.open().await?.into()).plan(&self.table, &self.options).await?;
         if plan.unpublished_files > 0 {
             eprintln!(
                 "warning: {} committed files are left out until they are published",
                 plan.unpublished_files
+            );
+        }
+        for UnreadableFile { path, cause } in &plan.unreadable_files {
+            eprintln!(
+                "warning: {path} is planned whole, since it cannot be read: {cause}; see `streamx audit`"
             );
         }
         // Written as it goes, since a plan may have millions of lines.

@@ -7,10 +7,10 @@ use metricsd_config::report::{Format, aligned};
 use metricsd_schemas::declaration::{FieldPath, TableRules};
 use metricsd_schemas::time;
 use serde::Serialize;
-use streamx_lake::Lake;
-use streamx_lake::log::Table;
 use streamx_lake::schema::{Column, ColumnType, Origin};
+use streamx_lake::{Lake, Table};
 
+use super::compact::compaction_setting;
 use crate::settings::DeclarationsFolder;
 use crate::settings::ExistingLake;
 
@@ -69,10 +69,10 @@ impl Tables {
         match self.table.map(|name| name.to_lowercase()) {
             None => list(&lake, &self.format)?,
             Some(name) => {
-                let table = lake.read(|state| state.tables.get(&name).cloned());
+                let table = lake.table(&name);
                 let table = table
                     .with_context(|| format!("the lake has no table {name}; `streamx tables` lists them"))?;
-                let (report, rules) = (report(&lake, &name, &table), self.declarations.load()?.rules(&name));
+                let (report, rules) = (report(&lake, &table), self.declarations.load()?.rules(&name));
                 self.format.print(&report, || {
                     if self.declaration { declaration(&name, &table, &rules) } else { columns(&report) }
                 })?;
@@ -83,15 +83,15 @@ impl Tables {
 }
 
 pub fn list(lake: &Lake, format: &Format) -> Result<()> {
-    let tables: Vec<_> =
-        lake.read(|state| state.tables.iter().map(|(name, table)| report(lake, name, table)).collect());
-    format.print(&serde_json::json!({ "tables": tables }), || summary(&tables))
+    let tables = Vec::from_iter(lake.tables().iter().map(|table| report(lake, table)));
+    let listing = serde_json::json!({ "compacts": lake.compacts(), "tables": tables });
+    format.print(&listing, || format!("{}\n\nThe lake {}.", summary(&tables), compaction_setting(lake)))
 }
 
-fn report(lake: &Lake, name: &str, table: &Table) -> TableReport {
+fn report(lake: &Lake, table: &Table) -> TableReport {
     TableReport {
-        name: name.to_owned(),
-        location: format!("{}/{name}", lake.store.location()),
+        name: table.name.clone(),
+        location: format!("{}/{}", lake.store.location(), table.name),
         rows: table.rows,
         files: table.files,
         bytes: table.bytes,

@@ -11,14 +11,14 @@ use hyper::header::CONTENT_TYPE;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use metricsd_config::report::Format;
-use streamx_lake::Lake;
-use streamx_lake::log::State;
+use streamx_lake::{ALL_HOURS, Lake};
 use streamx_usage::QUERIES;
 
 use super::sample::{self, APP_ID, Batch, NODE_EVENTS, TASK_EVENTS};
 use crate::commands::tables;
 
 const QUERY_EVENTS: &str = "trino_query_completed";
+const SAMPLE_TABLES: [&str; 3] = [QUERY_EVENTS, TASK_EVENTS, NODE_EVENTS];
 /// Keeps a request far below the agent's limit.
 const EVENTS_A_REQUEST: usize = 2000;
 
@@ -29,14 +29,11 @@ pub async fn show(agent: SocketAddr, page: String, lake: Arc<Lake>, flush: Durat
 }
 
 async fn run(agent: SocketAddr, page: &str, lake: &Lake, flush: Duration) -> Result<()> {
-    let rows = |state: &State, tables: &[&str]| -> u64 {
-        tables.iter().filter_map(|name| state.tables.get(*name)).map(|table| table.rows).sum()
-    };
-    let sample_rows = |state: &State| rows(state, &[QUERY_EVENTS, TASK_EVENTS, NODE_EVENTS]);
-    let (before, mut posted) = (lake.read(sample_rows), 0);
-    let mut queries = lake.read(|state| rows(state, &[QUERIES]));
+    let before = rows(lake, &SAMPLE_TABLES);
+    let mut posted = 0;
+    let mut queries = rows(lake, &[QUERIES]);
     // A second demo on one lake goes on where the first ended.
-    let newest = lake.read(|state| state.tables.get(QUERY_EVENTS)?.newest_event);
+    let newest = lake.table(QUERY_EVENTS).and_then(|table| table.newest_event);
     let (after, now) = (newest.unwrap_or(0), lake.env.now());
     let batches = tokio::task::spawn_blocking(move || Vec::from_iter(sample::batches(after, now))).await?;
     let client = Client::builder(TokioExecutor::new()).build_http();
@@ -57,11 +54,10 @@ async fn run(agent: SocketAddr, page: &str, lake: &Lake, flush: Duration) -> Res
         out,
         "\nPosted {posted} generated Trino, Spark and node events. They are flushed within {flush}.\n"
     )?;
-    let is_shown = |state: &State| {
-        let is_derived = rows(state, &[QUERIES]) >= queries;
-        sample_rows(state) >= before + posted && is_derived && state.unpublished.is_empty()
-    };
-    while !lake.read(is_shown) {
+    while rows(lake, &SAMPLE_TABLES) < before + posted
+        || rows(lake, &[QUERIES]) < queries
+        || !is_published(lake, QUERY_EVENTS).await?
+    {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     tables::list(lake, &Format::default())?;
@@ -83,4 +79,15 @@ async fn run(agent: SocketAddr, page: &str, lake: &Lake, flush: Duration) -> Res
          {page}\n\n\
          Still running; stop it with Ctrl-C."
     )?)
+}
+
+fn rows(lake: &Lake, tables: &[&str]) -> u64 {
+    tables.iter().filter_map(|name| lake.table(name)).map(|table| table.rows).sum()
+}
+
+/// Whether every file of the table is where a reader of its folders looks.
+async fn is_published(lake: &Lake, table: &str) -> Result<bool> {
+    let files = lake.files(table, &ALL_HOURS).await?;
+    let keys = lake.file_keys(table);
+    Ok(files.iter().all(|file| keys.key(file).is_some()))
 }

@@ -7,6 +7,7 @@ use arrow_array::cast::AsArray;
 use metricsd_schemas::declaration::built_in_type_of;
 use metricsd_schemas::heartbeat::HEARTBEAT_TYPE;
 use streamx_lake::Lake;
+use streamx_lake::scan::{self, Request};
 use streamx_lake::schema::Origin;
 
 use super::sample::{self, APP_ID, NODE_EVENTS, TASK_EVENTS};
@@ -24,13 +25,11 @@ pub async fn refuse_real_lake(lake: &Lake) -> Result<()> {
 }
 
 async fn table_of_real_events(lake: &Lake) -> Result<Option<String>> {
-    let mut tables = lake.read(|state| {
-        let filled = state.tables.iter().filter(|(name, table)| table.rows > 0 && *name != HEARTBEAT_TYPE);
-        // Derived tables last, since they are not what anyone sent.
-        let mut filled = Vec::from_iter(filled);
-        filled.sort_by_key(|(_, table)| !table.holds_events());
-        Vec::from_iter(filled.into_iter().map(|(name, _)| name.clone()))
-    });
+    let mut filled = lake.tables();
+    filled.retain(|table| table.rows > 0 && table.name != HEARTBEAT_TYPE);
+    // Derived tables last, since they are not what anyone sent.
+    filled.sort_by_key(|table| !table.holds_events());
+    let mut tables = Vec::from_iter(filled.into_iter().map(|table| table.name));
     let has_had_demo = tables.iter().any(|table| table == TASK_EVENTS)
         && has_only(lake, TASK_EVENTS, "app_id", &BTreeSet::from([APP_ID.to_owned()])).await?;
     if !has_had_demo {
@@ -48,21 +47,19 @@ async fn table_of_real_events(lake: &Lake) -> Result<Option<String>> {
 
 /// Whether every row of the table has one of `values` as this dimension. It stops at the first that has not.
 async fn has_only(lake: &Lake, name: &str, dimension: &str, values: &BTreeSet<String>) -> Result<bool> {
-    let table = lake.read(|state| state.tables.get(name).cloned()).unwrap_or_default();
+    let table = lake.table(name).unwrap_or_default();
     let origin = Origin::Dimension(dimension.to_owned());
     let Some(column) = table.columns.iter().find(|column| column.origin == origin) else { return Ok(false) };
-    for &day in table.days.keys().rev() {
-        for file in lake.files(name, day).await?.0 {
-            let Some(reader) = lake.open_file(name, &file).await? else { continue };
-            let mut batches = reader.batches(|name| name == column.name, 0).await?;
-            while let Some(batch) = batches.next().await? {
-                let is_known = |value: Option<&str>| value.is_some_and(|value| values.contains(value));
-                if !batch.columns().first().is_some_and(|found| found.as_string::<i32>().iter().all(is_known))
-                {
-                    return Ok(false);
-                }
+    let is_known = |value: Option<&str>| value.is_some_and(|value| values.contains(value));
+    let read = async || {
+        let columns = Some(vec![column.name.clone()]);
+        let mut batches = lake.scan(Request { table: name.to_owned(), columns, ..Request::default() });
+        while let Some(batch) = batches.next().await? {
+            if !batch.column(0).as_string::<i32>().iter().all(is_known) {
+                return Ok(false);
             }
         }
-    }
-    Ok(true)
+        Ok(true)
+    };
+    Ok(scan::retrying(read).await?)
 }

@@ -9,7 +9,7 @@ use metricsd::ship::{GATHER_FOR, Outlet, show_oldest};
 use metricsd::spool::{Backlog, Cursor, Lane, Round};
 use metricsd_config::logs::Outage;
 use metricsd_schemas::time;
-use streamx_lake::log::Advance;
+use streamx_lake::ingest::Advance;
 use streamx_sink::feed::{Assignment, Batch, Command, Notice, Reader, Source};
 use tokio_util::sync::CancellationToken;
 

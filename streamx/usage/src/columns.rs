@@ -12,7 +12,7 @@ use streamx_roles::Role;
 
 pub use crate::idle::IdleTable;
 use crate::summary::{self, ColumnSummary, Cost, TableSummary};
-use crate::{Coverage, Listing, Use, idle};
+use crate::{Coverage, Listing, Use, idle, scan, unread};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
@@ -121,11 +121,16 @@ impl Options {
 }
 
 pub async fn report(lake: &Lake, options: &Options) -> Result<Report> {
+    scan::retrying(|| compute(lake, options)).await
+}
+
+async fn compute(lake: &Lake, options: &Options) -> Result<Report> {
     let listing = &options.listing;
     listing.scope.check(lake).await?;
     let scope = &listing.scope.until_now(lake);
     let mut used = summary::columns(lake, scope).await?;
-    let warnings = Vec::from_iter(listing.check_table(lake, used.keys()).await?);
+    let mut warnings = Vec::from_iter(listing.check_table(lake, used.keys()).await?);
+    warnings.extend(unread::warning(lake, scope).await?);
     let mut no_longer_read = idle::tables(lake, scope, &used, options.idle).await?;
     used.retain(|name, _| listing.shows(name));
     no_longer_read.retain(|table| listing.shows(&table.table_name));

@@ -51,7 +51,7 @@ impl Coverage {
             unanalysed_by_reason: totals.unanalysed,
             partly_analysed: totals.partly_analysed,
             future_queries,
-            has_statistics: lake.read(|state| state.tables.contains_key(QUERIES)),
+            has_statistics: lake.table(QUERIES).is_some(),
         })
     }
 }

@@ -3,22 +3,26 @@
 use std::collections::BTreeSet;
 
 use metricsd_schemas::heartbeat::HEARTBEAT_TYPE;
-use streamx_lake::log::DataFile;
+use streamx_lake::layout::Hour;
 use streamx_lake::schema::{ColumnType, Origin};
-use streamx_lake::{Error, Lake, Result};
+use streamx_lake::{ALL_HOURS, DataFile, Error, Lake, Result};
 
 use crate::alerts::NODE_EVENTS;
 use crate::nearest::Nearest;
 use crate::query::{FAILED, FINISHED, UNKNOWN};
+use crate::scan::{Files, Row};
 use crate::scope::{CLUSTER, same_key, value_for};
-use crate::{QUERIES, Scope, scan, summary};
+use crate::unread::{self, Unread};
+use crate::{QUERIES, Scope, summary};
 
 /// The values that every lake may have, whatever it holds today.
 const BUILT_IN: [(&str, &[&str]); 2] =
     [("engine", &["trino", "presto", "spark", "hive"]), ("state", &[FINISHED, FAILED, UNKNOWN])];
-/// A value that is in use is mostly among a table's newest few files.
-const FILES_GLANCED_AT: usize = 4;
-const FILES_SEARCHED: usize = 512;
+/// A value that is in use is mostly among a table's newest rows.
+const ROWS_GLANCED_AT: u64 = 8_000;
+const ROWS_SEARCHED: u64 = 1_000_000;
+/// A smaller file costs as much as one of this many rows.
+const LEAST_ROWS_A_FILE: u64 = 2_000;
 
 impl Scope {
     /// Names what the user got wrong: a range that is backwards, or a key or value that no query has.
@@ -27,7 +31,7 @@ impl Scope {
             Error::check_range(&(from..to))?;
         }
         // With nothing to compare a filter with, a report says that it has no statistics.
-        if lake.read(|state| [QUERIES, NODE_EVENTS].iter().all(|table| !state.tables.contains_key(*table))) {
+        if [QUERIES, NODE_EVENTS].iter().all(|table| lake.table(table).is_none()) {
             return Ok(());
         }
         for (key, value) in BTreeSet::from_iter(&self.filters) {
@@ -39,7 +43,7 @@ impl Scope {
 }
 
 fn check_key(lake: &Lake, key: &str) -> Result<()> {
-    let Some(columns) = lake.read(|state| Some(state.tables.get(QUERIES)?.columns.clone())) else {
+    let Some(columns) = lake.table(QUERIES).map(|table| table.columns) else {
         return Ok(());
     };
     let mut dimensions = BTreeSet::from([CLUSTER]);
@@ -65,12 +69,12 @@ fn check_key(lake: &Lake, key: &str) -> Result<()> {
 
 async fn check_value(lake: &Lake, key: &str, value: &str) -> Result<()> {
     let built_in = BUILT_IN.iter().filter(|(name, _)| same_key(name, key)).flat_map(|(_, values)| *values);
-    let mut search = Search { lake, key, value, nearest: Nearest::to(value) };
+    let mut search = Search { lake, key, value, nearest: Nearest::to(value), unread: Vec::new() };
     // The empty value stands for none.
     if value.is_empty() || built_in.into_iter().any(|known| search.is_wanted(known)) {
         return Ok(());
     }
-    if search.finds_in(QUERIES, FILES_GLANCED_AT).await? {
+    if search.finds_in(QUERIES, ROWS_GLANCED_AT).await? {
         return Ok(());
     }
     let ever = Scope { filters: vec![(key.into(), value.into())], ..Scope::default() };
@@ -79,10 +83,11 @@ async fn check_value(lake: &Lake, key: &str, value: &str) -> Result<()> {
     }
     // A cluster that has run no query may still have alerts, of its nodes and its agents.
     for table in [NODE_EVENTS, HEARTBEAT_TYPE, QUERIES] {
-        if search.finds_in(table, FILES_SEARCHED).await? {
+        if search.finds_in(table, ROWS_SEARCHED).await? {
             return Ok(());
         }
     }
+    unread::refuse(search.unread)?;
     Err(Error::Invalid(format!("no query has the {key} {value:?}{}", search.nearest)))
 }
 
@@ -91,6 +96,7 @@ struct Search<'a> {
     key: &'a str,
     value: &'a str,
     nearest: Nearest,
+    unread: Vec<Unread>,
 }
 
 impl Search<'_> {
@@ -100,34 +106,35 @@ impl Search<'_> {
     }
 
     /// Whether a row of the table's newest files has the value.
-    async fn finds_in(&mut self, table: &str, most_files: usize) -> Result<bool> {
-        let files = newest_files(self.lake, table, most_files).await?;
-        let columns = Scope { filters: vec![(self.key.into(), String::new())], ..Scope::default() };
-        let names = self.lake.read(|state| {
-            let stored = state.tables.get(table).into_iter().flat_map(|table| table.columns.iter());
-            Vec::from_iter(stored.map(|column| column.name.clone()).filter(|name| columns.filters_by(name)))
-        });
-        let names = Vec::from_iter(names.iter().map(String::as_str));
+    async fn finds_in(&mut self, table: &str, rows: u64) -> Result<bool> {
+        let files = Files::new(self.lake, table, newest_files(self.lake, table, rows).await?);
+        let filter = Scope { filters: vec![(self.key.into(), String::new())], ..Scope::default() };
+        let columns = self.lake.table(table).unwrap_or_default().columns;
+        let names = columns.iter().map(|column| column.name.as_str());
+        let names = Vec::from_iter(names.filter(|name| filter.filters_by(name)));
         let mut is_found = false;
-        scan::rows_of(self.lake, table, &files, &Scope::default(), &names, |row| {
+        let search = |row: &Row<'_>| {
             is_found = is_found
                 || value_for(self.key, |key| row.value_of(key)).is_some_and(|known| self.is_wanted(known));
-        })
-        .await?;
+        };
+        let unread = files.readable_rows(&Scope::default(), &names, search).await?;
+        self.unread.extend(unread);
         Ok(is_found)
     }
 }
 
-async fn newest_files(lake: &Lake, table: &str, most: usize) -> Result<Vec<DataFile>> {
-    let days = lake.read(|state| {
-        Vec::from_iter(state.tables.get(table).into_iter().flat_map(|table| table.days.keys().copied()))
-    });
+/// Enough to hold so many rows.
+async fn newest_files(lake: &Lake, table: &str, rows: u64) -> Result<Vec<DataFile>> {
     let mut files = Vec::new();
-    for day in days.into_iter().rev() {
-        let (of_day, _) = lake.files(table, day).await?;
-        files.extend(of_day.into_iter().rev().take(most - files.len()));
-        if files.len() == most {
-            break;
+    let mut taken = 0;
+    for day in lake.hours(table, &ALL_HOURS).chunk_by(|one, other| one.day() == other.day()).rev() {
+        let hours = day[0]..Hour(day[day.len() - 1].0 + 1);
+        for file in lake.files(table, &hours).await?.into_iter().rev() {
+            taken += file.rows.max(LEAST_ROWS_A_FILE);
+            files.push(file);
+            if taken >= rows {
+                return Ok(files);
+            }
         }
     }
     Ok(files)

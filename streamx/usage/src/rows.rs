@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use streamx_lake::log::Action;
 use streamx_lake::parquet::{Rows, Value};
 use streamx_lake::schema::ColumnType::{self, Bigint, Boolean, Double, Json, String as Text, Timestamp};
 use streamx_lake::schema::Origin;
-use streamx_lake::{DERIVED_TABLES, Error, Lake, Result, TableWriter, WantedColumn};
+use streamx_lake::{Append, Error, Lake, Result, TableKind, TableWriter, WantedColumn};
 
 use crate::{Query, TableUse};
 
-pub const QUERIES: &str = DERIVED_TABLES[0];
-pub const TABLE_USAGE: &str = DERIVED_TABLES[1];
-pub const COLUMN_USAGE: &str = DERIVED_TABLES[2];
+pub const QUERIES: &str = "queries";
+pub const TABLE_USAGE: &str = "table_usage";
+pub const COLUMN_USAGE: &str = "column_usage";
+pub const DERIVED_TABLES: [&str; 3] = [QUERIES, TABLE_USAGE, COLUMN_USAGE];
 
 pub(crate) const READ: &str = "read";
 pub(crate) const WRITE: &str = "write";
@@ -77,8 +77,8 @@ pub(crate) const ROLE_COLUMNS: [(&str, ColumnType); 10] = [
     ("prunes", Boolean),
 ];
 
-/// Stages the rows of some queries for each of the three tables, and returns the actions that add them.
-pub(crate) async fn stage(lake: &Lake, queries: [&[&Query]; 3]) -> Result<Vec<Action>> {
+/// Stages the rows of some queries for each of the three tables.
+pub(crate) async fn stage(lake: &Lake, queries: [&[&Query]; 3]) -> Result<Append> {
     let dimensions = BTreeSet::from_iter(queries[0].iter().flat_map(|query| query.dimensions.keys()));
     let wanted = |origin, kind| WantedColumn { origin, kind, declared_name: None };
     let given = |&(name, kind): &(&str, _)| wanted(Origin::Given(name.into()), kind);
@@ -88,9 +88,9 @@ pub(crate) async fn stage(lake: &Lake, queries: [&[&Query]; 3]) -> Result<Vec<Ac
         BTreeMap::from(tables.map(|(t, own)| (t.to_owned(), Vec::from_iter(own.iter().map(given)))));
     let dimensions = dimensions.into_iter().map(|name| wanted(Origin::Dimension(name.clone()), Text));
     claims.entry(QUERIES.into()).or_default().extend(dimensions);
-    lake.claim(&claims).await?;
+    lake.claim(&TableKind::Derived, &claims).await?;
 
-    let mut actions = Vec::new();
+    let mut append = Append::default();
     let writes = [write_queries, write_tables, write_roles];
     for (((table, own), write), queries) in tables.into_iter().zip(writes).zip(queries) {
         let gone = || Error::Conflict(format!("the table {table} has been dropped"));
@@ -101,9 +101,9 @@ pub(crate) async fn stage(lake: &Lake, queries: [&[&Query]; 3]) -> Result<Vec<Ac
             return Err(Error::Unreadable { key: format!("the table {table}"), cause });
         }
         write(&mut writer, queries);
-        actions.extend(writer.stage(lake).await?);
+        append.extend(writer.stage(lake).await?);
     }
-    Ok(actions)
+    Ok(append)
 }
 
 fn write_queries(writer: &mut TableWriter, queries: &[&Query]) {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use metricsd_config::settings::{PAIRS, instant, pair};
+use streamx_lake::layout::Hour;
 
 pub type Dimensions = BTreeMap<String, String>;
 
@@ -32,6 +33,13 @@ impl Scope {
         const FOR_EVER: i64 = 1 << 60;
         let bounded = |time: i64| time.clamp(-FOR_EVER, FOR_EVER);
         bounded(self.from.unwrap_or(i64::MIN))..bounded(self.to.unwrap_or(i64::MAX))
+    }
+
+    /// Those that its range touches.
+    pub fn hours(&self) -> Range<Hour> {
+        let range = self.range();
+        let first = Hour::of(range.start);
+        first..Hour(Hour::of(range.end - 1).0 + 1).max(first)
     }
 
     /// The part of this scope that lies in `range`.

@@ -12,7 +12,7 @@ use streamx_lake::env::Env;
 
 use crate::disk::SimDisk;
 use crate::kafka::{SimKafka, TOPIC};
-use crate::oracle::TABLE;
+use crate::oracle::EVENTS;
 use crate::world::World;
 
 pub struct Agent {
@@ -69,7 +69,7 @@ impl Agent {
 
     /// Posts a group of requests. For each, whether it was acknowledged.
     pub fn post(&mut self, requests: &[Vec<Vec<u8>>], event_time: i64) -> Vec<bool> {
-        let envelope = Envelope { event_type: TABLE, event_time: Some(event_time), ..Envelope::default() };
+        let envelope = Envelope { event_type: EVENTS, event_time: Some(event_time), ..Envelope::default() };
         let mut frames: Vec<_> = requests.iter().map(|payloads| frame(&envelope, payloads)).collect();
         let now = self.world.now();
         let results = self.process().map(|(_, writer, _)| writer.append(&mut frames, now));

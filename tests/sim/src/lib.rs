@@ -2,26 +2,33 @@
 //! One seed decides everything, so a failure replays.
 
 mod agent;
+mod bucket;
 mod disk;
+pub mod fleet;
 mod kafka;
 mod oracle;
 pub mod partitions;
+mod past;
+mod process;
 pub mod queries;
-pub mod scale;
 pub mod scenario;
 mod store;
 mod worker;
 mod world;
+pub mod years;
 
 #[cfg(test)]
 mod tests {
-    use crate::{scale, scenario};
+    use streamx_lake::layout::Hour;
+
+    use crate::world::START;
+    use crate::{scenario, years};
 
     #[test]
     fn every_acknowledged_event_lands_once_whatever_fails() {
         let mut total = scenario::Tally::default();
         for seed in 0..300 {
-            total.add(&scenario::run(seed).unwrap_or_else(|error| panic!("seed {seed}: {error:#}")));
+            total.add(&scenario::run(seed, false).unwrap_or_else(|error| panic!("seed {seed}: {error:#}")));
         }
         // A fault that never happens proves nothing.
         assert_eq!(total.counts.len(), scenario::KINDS_COUNTED, "{:?}", total.counts);
@@ -30,14 +37,18 @@ mod tests {
     #[test]
     fn a_seed_replays() {
         for seed in 0..20 {
-            assert_eq!(scenario::run(seed).unwrap(), scenario::run(seed).unwrap());
+            assert_eq!(scenario::run(seed, false).unwrap(), scenario::run(seed, false).unwrap());
         }
     }
 
     #[test]
-    fn a_start_reads_as_much_of_a_long_history_as_of_a_short_one() {
-        let [short, long] = [5_000, 15_000].map(|commits| scale::history(commits, None).unwrap());
-        assert!(long.requests_at_start <= 200, "{long:?}");
-        assert!(long.streams_in_memory.max(short.streams_in_memory) <= 2048 + 128, "{short:?} {long:?}");
+    fn an_old_lake_costs_at_most_twice_what_a_new_one_does() {
+        let live =
+            |days| years::live(years::Size { days, tables: 2, agents_a_day: 400 }, Hour::of(START), None);
+        let [new, old] = [years::WEEK, 100].map(|days| live(days).unwrap());
+        assert_eq!(new.0.len(), 8);
+        for ((what, new), (_, old)) in new.0.iter().zip(&old.0) {
+            assert!(*old <= 2.0 * new, "{what}: {old} against {new}");
+        }
     }
 }

@@ -1,10 +1,14 @@
-use std::path::PathBuf;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use clap::Parser;
-use sim::{scale, scenario};
+use metricsd_schemas::time;
+use sim::{fleet, scenario, years};
 use streamx_lake::env::SystemEnv;
+use streamx_lake::layout::Hour;
+use streamx_lake::maintain::Duties;
 use streamx_lake::{Lake, Tuning, store};
 
 #[derive(Parser)]
@@ -15,12 +19,18 @@ enum Command {
         from: u64,
         #[arg(long, default_value_t = 1000)]
         count: u64,
+        /// Print every change of the store, and who made it
+        #[arg(long)]
+        trace: bool,
+        /// Go on after a seed that fails
+        #[arg(long)]
+        keep_going: bool,
     },
-    /// Make a lake with a long history: each commit has a file and an agent's whole life
-    History {
-        #[arg(long, default_value_t = 100_000)]
-        commits: u64,
-        /// Also write the lake's own files into this folder
+    /// Compare the costs of an old lake with those of one that is a week old
+    Years {
+        #[command(flatten)]
+        size: years::Size,
+        /// Also write the lakes' own files into `week` and `old` in this folder
         #[arg(long)]
         save: Option<PathBuf>,
     },
@@ -56,18 +66,8 @@ enum Command {
 
 fn main() -> Result<()> {
     match Command::parse() {
-        Command::Seeds { from, count } => {
-            let mut total = scenario::Tally::default();
-            for seed in from..from + count {
-                total.add(
-                    &scenario::run(seed)
-                        .with_context(|| format!("replay it with `sim seeds --from {seed} --count 1`"))?,
-                );
-            }
-            total.counts.iter().for_each(|(what, times)| println!("{times:>12}  {what}"));
-            println!("{count} seeds passed");
-        }
-        Command::History { commits, save } => println!("{:#?}", scale::history(commits, save.as_deref())?),
+        Command::Seeds { from, count, trace, keep_going } => seeds(from..from + count, trace, keep_going)?,
+        Command::Years { size, save } => compare_years(size, save.as_deref())?,
         Command::Partitions { folder, hours, files_an_hour } => {
             sim::partitions::save(&folder, hours, files_an_hour)?
         }
@@ -76,14 +76,48 @@ fn main() -> Result<()> {
         }
         Command::Archive { lake } => tokio::runtime::Runtime::new()?.block_on(archive(&lake))?,
         Command::Fleet { agents, workers, minutes } => {
-            println!("{:#?}", scale::fleet(agents, workers, minutes)?)
+            println!("{:#?}", fleet::run(agents, workers, minutes)?)
         }
+    }
+    Ok(())
+}
+
+fn seeds(seeds: Range<u64>, trace: bool, keep_going: bool) -> Result<()> {
+    let mut total = scenario::Tally::default();
+    let mut failures = 0;
+    for seed in seeds.clone() {
+        match scenario::run(seed, trace) {
+            Ok(tally) => total.add(&tally),
+            Err(error) => {
+                eprintln!("replay it with `sim seeds --from {seed} --count 1 --trace`: {error:#}");
+                ensure!(keep_going, "seed {seed} failed");
+                failures += 1;
+            }
+        }
+    }
+    total.counts.iter().for_each(|(what, times)| println!("{times:>12}  {what}"));
+    ensure!(failures == 0, "{failures} seeds failed");
+    println!("{} seeds passed", seeds.count());
+    Ok(())
+}
+
+fn compare_years(size: years::Size, save: Option<&Path>) -> Result<()> {
+    // They end now, so that the real programs find their last agents recent.
+    let end = Hour::of(time::now());
+    let live =
+        |days, name| years::live(years::Size { days, ..size }, end, save.map(|it| it.join(name)).as_deref());
+    let week = live(years::WEEK, "week")?;
+    let old = live(size.days, "old")?;
+    println!("{:<52}{:>12}{:>12}{:>8}", "", "a week", format!("{} days", size.days), "ratio");
+    for ((what, week), (_, old)) in week.0.iter().zip(&old.0) {
+        println!("{what:<52}{week:>12.1}{old:>12.1}{:>8.2}", old / week);
     }
     Ok(())
 }
 
 async fn archive(location: &str) -> Result<()> {
     let mut lake = Lake::open(store::open(location).await?, Arc::new(SystemEnv)).await?;
-    lake.tuning = Tuning { archive_streams_from: 1, archive_files_from: 1, ..lake.tuning };
-    Ok(lake.compact().await?)
+    lake.tuning =
+        Tuning { archive_streams_from: 1, archive_files_from: 1, archive_notes_from: 1, ..lake.tuning };
+    Ok(lake.maintain(&Duties::default()).await?)
 }

@@ -4,51 +4,34 @@ use std::path::Path;
 
 use anyhow::Result;
 use metricsd_schemas::time::HOUR_MS;
-use streamx_lake::Lake;
-use streamx_lake::env::Env;
-use streamx_lake::layout::{self, Hour};
-use streamx_lake::log::{Action, DataFile};
-use streamx_lake::schema::Timestamps;
+use streamx_lake::layout::Hour;
+use streamx_lake::{Append, DataFile};
 
-use crate::scale::{finish_hours, save_own_files};
-use crate::store::{Bucket, SimStore};
+use crate::past::Past;
 use crate::world::{START, World};
 
 const TABLE: &str = "events";
 
-/// A commit for each day, with the upkeep that a worker does. The files are of 1 to 32 MiB.
+/// A commit for each day, with the upkeep that a worker does.
 pub fn save(folder: &Path, hours: i64, files_an_hour: i64) -> Result<()> {
-    World::run(0, async |world| {
-        let bucket = Bucket::new(world.clone(), None);
-        let lake =
-            Lake::open_or_create(SimStore::new(&bucket, 0..1), world.clone(), Timestamps::Int64).await?;
-        lake.claim(&[(TABLE.into(), Vec::new())].into()).await?;
-        let file = |hour: Hour, part: i64| {
-            let (bytes, span) = (world.pick(1 << 20..32 << 20), HOUR_MS / files_an_hour);
-            DataFile {
-                name: layout::object_name(lake.read(|state| state.log_length), world.random()),
-                hour,
-                rows: bytes / 40,
-                bytes,
-                crc32: world.random() as u32,
-                oldest_event: hour.start() + part * span,
-                newest_event: hour.start() + (part + 1) * span - 1,
-            }
-        };
+    World::run(0, START, async |world| {
+        let past = Past::new(world, [TABLE.to_owned()]).await?;
+        let created = past.lake.table_named(TABLE)?.created;
+        let span = HOUR_MS / files_an_hour;
         let end = Hour::of(START).day() * 24;
         for day in Vec::from_iter((end - hours..end).map(Hour)).chunk_by(|a, b| a.day() == b.day()) {
-            let files = Vec::from_iter(
-                day.iter().flat_map(|&hour| (0..files_an_hour).map(move |part| file(hour, part))),
-            );
-            let names = files.iter().map(|file| file.name.clone()).collect();
-            lake.commit(vec![
-                Action::AddFiles { table: TABLE.into(), created: 1, files },
-                Action::Published { names },
-            ])
-            .await?;
-            finish_hours(&lake).await?;
-            lake.compact().await?;
+            let mut files = Vec::new();
+            for &hour in day {
+                for oldest_event in (0..files_an_hour).map(|part| hour.start() + part * span) {
+                    let newest_event = oldest_event + span - 1;
+                    files.push(DataFile { oldest_event, newest_event, ..past.stage(hour).await? });
+                }
+            }
+            let mut append = Append::default();
+            append.add_files(TABLE, created, files);
+            past.lake.append(append).await?;
+            past.maintain().await?;
         }
-        save_own_files(&bucket.lock(), folder)
+        past.bucket.lock().save_own_files(folder)
     })
 }

@@ -1,6 +1,6 @@
 //! An object store that delays, fails, loses replies, and lets a request land after its caller gave up.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
@@ -9,66 +9,59 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use streamx_lake::env::Env;
+use streamx_lake::layout;
 use streamx_lake::store::{Listed, Store, StoreError, StoreResult};
+use tokio::sync::oneshot;
 
-use crate::oracle::Oracle;
+use crate::bucket::Bucket;
 use crate::world::World;
 
-/// Contents and times of writing, by key. The oracle sees every change as it happens.
-pub struct Bucket {
-    world: Arc<World>,
-    pub objects: BTreeMap<String, (Bytes, i64)>,
-    pub oracle: Option<Oracle>,
-    /// When each staged object was written, by name.
-    pub staged_at: BTreeMap<String, i64>,
-}
-
-impl Bucket {
-    pub fn new(world: Arc<World>, oracle: Option<Oracle>) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Self { world, objects: BTreeMap::new(), oracle, staged_at: BTreeMap::new() }))
-    }
-
-    fn get(&self, key: &str) -> Option<Bytes> {
-        self.objects.get(key).map(|(bytes, _)| bytes.clone())
-    }
-
-    fn set(&mut self, key: String, bytes: Option<Bytes>) {
-        let old = self.get(&key);
-        if let Some(name) = key.strip_prefix(streamx_lake::layout::STAGED) {
-            self.staged_at.entry(name.to_owned()).or_insert(self.world.now());
-        }
-        if let Some(Err(violation)) =
-            self.oracle.as_mut().map(|oracle| oracle.observe(&key, old.as_ref(), bytes.as_ref()))
-        {
-            self.world.violate(format!("{violation:#}"));
-        }
-        match bytes {
-            Some(bytes) => self.objects.insert(key, (bytes, self.world.now())),
-            None => self.objects.remove(&key),
-        };
-    }
-}
+pub const REQUESTS: &str = "store requests";
+pub const BYTES_MOVED: &str = "bytes that were read or written";
+pub const LOST_RACES: &str = "conditional writes that lost";
+/// The latency of a store that answers without giving other tasks a turn.
+pub const AT_ONCE: Range<u64> = 0..0;
 
 /// One process's connection to the bucket.
 pub struct SimStore {
+    /// What the trace calls the process.
+    name: String,
     world: Arc<World>,
     bucket: Arc<Mutex<Bucket>>,
-    latency_ms: std::ops::Range<u64>,
+    latency_ms: Range<u64>,
     /// The process neither sends requests nor sees replies before this time.
     frozen_until: AtomicI64,
+    /// The bucket's `restored_at` when the process started.
+    restored_at: Option<i64>,
 }
 
 impl SimStore {
-    pub fn new(bucket: &Arc<Mutex<Bucket>>, latency_ms: std::ops::Range<u64>) -> Arc<Self> {
-        let world = bucket.lock().world.clone();
-        Arc::new(Self { world, bucket: bucket.clone(), latency_ms, frozen_until: AtomicI64::new(0) })
+    pub fn new(bucket: &Arc<Mutex<Bucket>>, name: &str, latency_ms: Range<u64>) -> Arc<Self> {
+        let found = bucket.lock();
+        Arc::new(Self {
+            name: name.to_owned(),
+            world: found.world.clone(),
+            bucket: bucket.clone(),
+            latency_ms,
+            frozen_until: AtomicI64::new(0),
+            restored_at: found.restored_at,
+        })
+    }
+
+    pub fn freeze(&self, millis: u64) {
+        self.world.trace(|| format!("{} freezes for {millis} ms", self.name));
+        self.frozen_until.fetch_max(self.world.now() + millis as i64, Relaxed);
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.world.now() < self.frozen_until.load(Relaxed)
     }
 
     /// Any request is a moment at which the process may freeze.
     pub async fn thaw(&self) {
         let now = self.world.now();
-        if now >= self.frozen_until.load(Relaxed) && self.world.fault("workers that froze", 250) {
-            self.frozen_until.store(now + self.world.pick(500..25_000) as i64, Relaxed);
+        if now >= self.frozen_until.load(Relaxed) && self.world.fault("processes that froze", 600) {
+            self.freeze(self.world.pick(500..25_000));
         }
         let left = self.frozen_until.load(Relaxed) - now;
         if left > 0 {
@@ -83,25 +76,59 @@ impl SimStore {
         let failed = || {
             Err(StoreError { action: "reach", place: "the simulated store".into(), cause: "injected".into() })
         };
+        if self.latency_ms == AT_ONCE {
+            return Ok(operation(&mut self.bucket.lock()));
+        }
         self.thaw().await;
-        self.world.count("store requests", 1);
+        self.world.count(REQUESTS, 1);
         if self.world.fault("store requests that failed", 40) {
             return failed();
         }
         let is_late = self.world.fault("store requests that landed after a timeout", 80);
-        let (world, bucket) = (self.world.clone(), self.bucket.clone());
         let delay = if is_late { 200..8000 } else { self.latency_ms.clone() };
+        let world = self.world.clone();
+        let bucket = self.bucket.clone();
+        let restored_at = bucket.lock().restored_at;
+        let (replier, reply) = oneshot::channel();
         // A task of its own: a request that is on its way lands even if its sender dies.
-        let landing = tokio::spawn(async move {
+        tokio::spawn(async move {
             world.pause(delay).await;
-            operation(&mut bucket.lock())
+            let mut bucket = bucket.lock();
+            // A restore takes longer than a request that nobody waits for.
+            if bucket.restored_at == restored_at || !replier.is_closed() {
+                let _ = replier.send(operation(&mut bucket));
+            }
         });
         if is_late {
             return failed();
         }
-        let reply = landing.await.expect("the store does not panic");
+        let reply = reply.await.expect("the store does not panic");
         self.thaw().await;
         if self.world.fault("store replies that were lost", 40) { failed() } else { Ok(reply) }
+    }
+
+    /// What sets or deletes `key` once a request lands.
+    fn change(&self, key: &str) -> impl FnOnce(&mut Bucket, Option<Bytes>) + Send + use<> {
+        let key = key.to_owned();
+        let name = self.name.clone();
+        move |bucket, bytes| {
+            bucket.world.trace(|| match &bytes {
+                Some(entry) if key.starts_with(layout::LOG) => {
+                    format!("{name} writes {key} {}", String::from_utf8_lossy(entry))
+                }
+                Some(_) => format!("{name} writes {key}"),
+                None => format!("{name} deletes {key}"),
+            });
+            bucket.set(key, bytes);
+        }
+    }
+
+    /// Nothing can fence a move or a delete that a process decided on before its lake was restored, so
+    /// those have no effect here. The objects that were staged since are not spared.
+    fn is_spared(&self, key: &str) -> impl FnOnce(&Bucket) -> bool + Send + use<> {
+        let key = key.to_owned();
+        let restored_at = self.restored_at;
+        move |bucket| bucket.restored_at != restored_at && !bucket.is_newer_than_restore(&key)
     }
 }
 
@@ -113,31 +140,45 @@ impl Store for SimStore {
 
     async fn get(&self, key: &str) -> StoreResult<Option<Bytes>> {
         let key = key.to_owned();
-        self.request(move |bucket| bucket.get(&key)).await
+        let bytes = self.request(move |bucket| bucket.get(&key)).await?;
+        self.world.count(BYTES_MOVED, bytes.as_ref().map_or(0, Bytes::len) as u64);
+        Ok(bytes)
     }
 
     async fn put(&self, key: &str, bytes: Bytes) -> StoreResult<()> {
-        let key = key.to_owned();
-        self.request(move |bucket| bucket.set(key, Some(bytes))).await
+        self.world.count(BYTES_MOVED, bytes.len() as u64);
+        let change = self.change(key);
+        self.request(move |bucket| change(bucket, Some(bytes))).await
     }
 
     async fn create(&self, key: &str, bytes: Bytes) -> StoreResult<bool> {
+        self.world.count(BYTES_MOVED, bytes.len() as u64);
+        let change = self.change(key);
         let key = key.to_owned();
-        let created = self
-            .request(move |bucket| bucket.get(&key).is_none().then(|| bucket.set(key, Some(bytes))).is_some())
-            .await?;
-        self.world
-            .count(if created { "conditional writes that won" } else { "conditional writes that lost" }, 1);
+        let create =
+            move |bucket: &mut Bucket| bucket.get(&key).is_none().then(|| change(bucket, Some(bytes)));
+        let created = self.request(create).await?.is_some();
+        self.world.count(if created { "conditional writes that won" } else { LOST_RACES }, 1);
         Ok(created)
+    }
+
+    async fn copy(&self, from: &str, to: &str) -> StoreResult<bool> {
+        let change = self.change(to);
+        let is_spared = self.is_spared(from);
+        let from = from.to_owned();
+        self.request(move |bucket| {
+            let Some(bytes) = bucket.get(&from) else { return false };
+            if !is_spared(bucket) {
+                change(bucket, Some(bytes));
+            }
+            true
+        })
+        .await
     }
 
     /// A copy and a delete, as on S3.
     async fn rename(&self, from: &str, to: &str) -> StoreResult<bool> {
-        let (source, destination) = (from.to_owned(), to.to_owned());
-        let copied = self
-            .request(move |bucket| bucket.get(&source).map(|bytes| bucket.set(destination, Some(bytes))))
-            .await?;
-        if copied.is_some() {
+        if self.copy(from, to).await? {
             self.delete(from).await.map(|()| true)
         } else {
             Ok(self.get(to).await?.is_some())
@@ -145,23 +186,33 @@ impl Store for SimStore {
     }
 
     async fn delete(&self, key: &str) -> StoreResult<()> {
-        let key = key.to_owned();
-        self.request(move |bucket| bucket.set(key, None)).await
+        let change = self.change(key);
+        let is_spared = self.is_spared(key);
+        self.request(move |bucket| {
+            if !is_spared(bucket) {
+                change(bucket, None);
+            }
+        })
+        .await
     }
 
     async fn list(&self, prefix: &str) -> StoreResult<Vec<Listed>> {
+        self.list_from(prefix, "").await
+    }
+
+    async fn list_from(&self, prefix: &str, first_key: &str) -> StoreResult<Vec<Listed>> {
         let prefix = prefix.to_owned();
-        self.request(move |bucket| {
-            let under =
-                bucket.objects.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
-            under
-                .map(|(key, (bytes, modified))| Listed {
-                    key: key.clone(),
-                    bytes: bytes.len() as u64,
-                    modified: *modified,
-                })
-                .collect()
-        })
-        .await
+        let first_key = first_key.to_owned();
+        let listing = move |bucket: &mut Bucket| {
+            let objects = bucket.under(&prefix).filter(|(key, _)| **key >= first_key);
+            Vec::from_iter(objects.map(|(key, (bytes, modified))| Listed {
+                key: key.clone(),
+                bytes: bytes.len() as u64,
+                modified: *modified,
+            }))
+        };
+        let listed = self.request(listing).await?;
+        self.world.count(BYTES_MOVED, listed.iter().map(|object| object.key.len() as u64).sum());
+        Ok(listed)
     }
 }

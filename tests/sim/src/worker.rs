@@ -2,12 +2,9 @@
 
 use std::sync::{Arc, mpsc};
 
-use anyhow::Result;
 use streamx_lake::env::Env;
-use streamx_lake::log::Advance;
-use streamx_lake::schema::Timestamps;
-use streamx_lake::store::PatientStore;
-use streamx_lake::{Lake, Tuning};
+use streamx_lake::ingest::Advance;
+use streamx_lake::{Lake, Result};
 use streamx_sink::feed::{self, Assignment, Batch, Command, Notice, Reader, Source};
 use streamx_sink::{Worker, WorkerSettings};
 use tokio_util::sync::CancellationToken;
@@ -16,29 +13,24 @@ use crate::kafka::{SimKafka, TOPIC};
 use crate::store::SimStore;
 use crate::world::START;
 
-/// A worker's process. Dropping the future of [`Process::run`] kills it.
-pub struct Process {
+/// A worker's part of a process. Dropping the future of [`Member::run`] kills it.
+pub struct Member {
     pub kafka: SimKafka,
-    pub store: Arc<SimStore>,
     pub settings: WorkerSettings,
-    pub tuning: Tuning,
     /// Its index in the group, and the group's size.
     pub member: (usize, usize),
     pub poll_every_ms: u64,
 }
 
-impl Process {
-    pub async fn run(self) -> Result<()> {
-        let Self { kafka, store, settings, tuning, member, poll_every_ms } = self;
-        let patient = Arc::new(PatientStore::new(store.clone()));
-        let mut lake = Lake::open_or_create(patient, kafka.world.clone(), Timestamps::Int64).await?;
-        lake.tuning = tuning;
+impl Member {
+    pub async fn run(self, lake: Arc<Lake>, store: Arc<SimStore>) -> Result<()> {
+        let Self { kafka, settings, member, poll_every_ms } = self;
         let (reader, feed) = feed::connect();
         let consumer =
             Consumer { kafka, reader, member, topic_id: None, partitions: Vec::new(), started: None };
         tokio::select! {
             biased;
-            result = Worker::new(Arc::new(lake), settings, feed).run(CancellationToken::new()) => Ok(result?),
+            result = Worker::new(lake, settings, feed).run(CancellationToken::new()) => result,
             never = consumer.run(&store, poll_every_ms) => match never {},
         }
     }

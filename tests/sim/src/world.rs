@@ -16,23 +16,32 @@ use tokio::time::Instant;
 pub const START: i64 = 1_798_873_200_000 - 20_000;
 
 pub struct World {
+    start: i64,
     began: Instant,
     random: Mutex<fastrand::Rng>,
     /// Whether faults are being injected.
     pub stormy: AtomicBool,
+    /// Whether to print what happens.
+    pub traced: AtomicBool,
     pub counts: Mutex<BTreeMap<&'static str, u64>>,
     violation: Mutex<Option<String>>,
 }
 
 impl World {
-    /// Runs `body` on a clock that jumps to the next timer whenever every task waits.
-    pub fn run<T>(seed: u64, body: impl AsyncFnOnce(Arc<Self>) -> Result<T>) -> Result<T> {
+    /// Runs `body` on a clock that shows `start`, and jumps to the next timer whenever every task waits.
+    pub fn run<T>(seed: u64, start: i64, body: impl AsyncFnOnce(Arc<Self>) -> Result<T>) -> Result<T> {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
         let simulation = async {
-            let random = Mutex::new(fastrand::Rng::with_seed(seed));
-            let (stormy, counts, violation) = Default::default();
-            let world = Arc::new(Self { began: Instant::now(), random, stormy, counts, violation });
+            let world = Arc::new(Self {
+                start,
+                began: Instant::now(),
+                random: Mutex::new(fastrand::Rng::with_seed(seed)),
+                stormy: AtomicBool::new(false),
+                traced: AtomicBool::new(false),
+                counts: Mutex::default(),
+                violation: Mutex::default(),
+            });
             let result = body(world.clone()).await;
             world.check().and(result)
         };
@@ -73,8 +82,15 @@ impl World {
         tokio::time::sleep(Duration::from_millis(self.pick(millis))).await;
     }
 
+    pub fn trace(&self, what: impl FnOnce() -> String) {
+        if self.traced.load(Relaxed) {
+            println!("{:>7} {}", self.now() - self.start, what());
+        }
+    }
+
     /// Fails the run. The first violation is the one reported.
     pub fn violate(&self, what: String) {
+        self.trace(|| format!("VIOLATION {what}"));
         self.violation.lock().get_or_insert(what);
     }
 
@@ -85,7 +101,7 @@ impl World {
 
 impl Env for World {
     fn now(&self) -> i64 {
-        START + self.began.elapsed().as_millis() as i64
+        self.start + self.began.elapsed().as_millis() as i64
     }
 
     fn random(&self) -> u128 {

@@ -14,7 +14,7 @@ pub use self::connection::Address;
 use self::connection::{Connection, explain};
 use self::value::Value;
 use crate::catalog::{Catalog, Failure, Result};
-use crate::record::{Field, NAME, Record, TABLE_STORAGE, hour_of};
+use crate::record::{Field, NAME, Record, TABLE_STORAGE, hour_of, without_statistics};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// It rewrites every partition, in one transaction.
@@ -236,7 +236,10 @@ impl Catalog for Metastore {
     }
 
     async fn alter_partitions(&mut self, table: &str, partitions: Vec<Value>) -> Result<()> {
-        self.call("alter_partitions", self.about(table, [Value::records(partitions)])).await.map(drop)
+        // An alter does not heed the table's property.
+        let context = numbered(vec![without_statistics()]);
+        let arguments = self.about(table, [Value::records(partitions), context]);
+        self.call("alter_partitions_with_environment_context", arguments).await.map(drop)
     }
 
     async fn drop_partitions(&mut self, table: &str, hours: &[Hour]) -> Result<()> {

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use streamx_lake::env::offload;
-use streamx_lake::log::Action;
-use streamx_lake::{Lake, TableWriter};
+use streamx_lake::maintain::Duties;
+use streamx_lake::{Append, Lake, NoteEdits, TableWriter};
 
 use super::range::Entries;
 use super::records::{Reader, Records, Spill};
+use crate::notes::ImportNotes;
 use crate::plan::Plan;
 use crate::position::{Position, Progress};
 
@@ -50,8 +51,11 @@ pub(super) struct Committer {
     table: String,
     batch_bytes: usize,
     plan: Arc<Plan>,
+    pub notes: ImportNotes,
     position: Position,
-    actions: Vec<Action>,
+    /// What is staged, and waits for a commit.
+    files: Append,
+    edits: NoteEdits,
     spill: Option<Spill>,
     last_commit: Instant,
     staged: Counts,
@@ -64,11 +68,23 @@ impl Committer {
         table: &str,
         batch_bytes: usize,
         plan: Arc<Plan>,
+        notes: ImportNotes,
         position: Position,
     ) -> Self {
-        let (table, last_commit) = (table.to_owned(), Instant::now());
-        let (actions, spill, staged, committed) = Default::default();
-        Self { lake, table, batch_bytes, plan, position, actions, spill, last_commit, staged, committed }
+        Self {
+            lake,
+            table: table.to_owned(),
+            batch_bytes,
+            plan,
+            notes,
+            position,
+            files: Append::default(),
+            edits: NoteEdits::default(),
+            spill: None,
+            last_commit: Instant::now(),
+            staged: Counts::default(),
+            committed: Counts::default(),
+        }
     }
 
     pub async fn store(&mut self, batch: Batch) -> Result<()> {
@@ -85,31 +101,34 @@ impl Committer {
         }
         let is_due = is_last || self.last_commit.elapsed() >= LONGEST_SPILL;
         let may_wait = !is_due && self.spill.as_ref().is_some_and(|spill| spill.batches() < MOST_SPILLED);
-        let Some(progress) = progress.filter(|_| !may_wait && !self.actions.is_empty()) else {
+        let has_news = !self.files.is_empty() || !self.edits.is_empty();
+        let Some(progress) = progress.filter(|_| has_news && !may_wait) else {
             return Ok(());
         };
         if let Some(spill) = self.spill.take() {
             self.stage_files(Reader::of_spill(spill)?).await?;
         }
         self.position.progress = progress;
-        self.position.commit(&self.lake, &self.table, std::mem::take(&mut self.actions)).await?;
-        (self.committed, self.last_commit) = (self.staged, Instant::now());
+        let edits = std::mem::take(&mut self.edits);
+        self.notes.commit(&self.lake, &self.position, edits, std::mem::take(&mut self.files)).await?;
+        self.committed = self.staged;
+        self.last_commit = Instant::now();
         // Or the list of a long import's files would grow in memory.
-        Ok(self.lake.compact().await?)
+        Ok(self.lake.maintain(&Duties::default()).await?)
     }
 
     async fn stage_notes(&mut self, notes: Vec<(String, Entries)>, outdated: Vec<String>) -> Result<()> {
         let lake = &*self.lake;
         let notes = stream::iter(notes).map(|(key, entries)| async move {
             let bytes = offload(&*lake.env, move || entries.encode()).join().await?;
-            anyhow::Ok(lake.stage_note(&key, None, bytes.into()).await?)
+            anyhow::Ok(NoteEdits::write(lake, &key, bytes.into()).await?)
         });
-        self.actions.extend(notes.buffered(NOTES_AT_ONCE).try_collect::<Vec<_>>().await?);
-        self.actions.extend(outdated.into_iter().map(|key| Action::SetNote {
-            replaces: lake.read(|state| state.notes.get(&key).cloned()),
-            key,
-            object: None,
-        }));
+        for edit in notes.buffered(NOTES_AT_ONCE).try_collect::<Vec<_>>().await? {
+            self.edits.extend(edit);
+        }
+        for key in outdated {
+            self.edits.forget(key);
+        }
         Ok(())
     }
 
@@ -121,7 +140,7 @@ impl Committer {
             let (plan, room) = (self.plan.clone(), self.batch_bytes * 3 / 2);
             let filling = move || fill(&mut writer, reader, &plan, room).map(|rest| (writer, rest));
             (writer, rest) = offload(&*self.lake.env, filling).join().await?;
-            self.actions.extend(writer.stage(&self.lake).await?);
+            self.files.extend(writer.stage(&self.lake).await?);
         }
         Ok(())
     }

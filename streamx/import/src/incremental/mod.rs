@@ -18,8 +18,8 @@ use metricsd_schemas::time::DAY_MS;
 
 use self::fingerprint::Fingerprints;
 use self::output::Output;
-pub(crate) use self::range::Range;
 use self::range::{Draft, Known, MOST_KEY_BYTES};
+pub(crate) use self::range::{Entries, Range};
 use crate::convert;
 use crate::job::{Job, Mode};
 use crate::meter::Meter;
@@ -49,7 +49,7 @@ struct Update<'a> {
 }
 
 pub(crate) async fn update(task: Task<'_>, report: &mut Report) -> Result<()> {
-    let Task { lake, job, limits, mut connection, source, position, mut selection, plan, .. } = task;
+    let Task { lake, job, limits, mut connection, source, notes, position, mut selection, plan, .. } = task;
     let check = source.column(job.check.as_deref().unwrap_or_default())?;
     let partition_by = job.partition_by.as_ref().map(|typed| source.column(typed)).transpose()?;
     let plan = Arc::new(plan);
@@ -61,7 +61,7 @@ pub(crate) async fn update(task: Task<'_>, report: &mut Report) -> Result<()> {
         check: (selection.add(check), check.clone()),
         partition_by: partition_by.map(|column| selection.add(column)),
         selection,
-        output: Output::new(lake, &job.into, limits, plan.clone(), position),
+        output: Output::new(lake, &job.into, limits, plan.clone(), notes, position),
         plan,
         meter: Meter::start(job, source.estimated_rows),
         time: lake.env.now(),
@@ -69,11 +69,11 @@ pub(crate) async fn update(task: Task<'_>, report: &mut Report) -> Result<()> {
         rows_passed: 0,
     };
     let outcome = update.run(&mut connection).await;
-    let settled = update.output.idle().await;
+    let stored = update.output.idle().await;
     let committed = update.output.committed();
     (report.rows, report.deleted) = (report.rows + committed.rows, report.deleted + committed.deleted);
     (report.rows_read, report.source_rows) = (report.rows_read + update.rows_read, update.rows_passed);
-    outcome.and(settled)?;
+    outcome.and(stored)?;
     connection.close().await;
     Ok(())
 }

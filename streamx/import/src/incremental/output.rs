@@ -4,19 +4,21 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use streamx_lake::{Error, Lake, import_note};
+use streamx_lake::Lake;
 use tokio::task::JoinHandle;
 
 use super::committer::{Batch, Committer, Counts};
 use super::range::{Draft, Entries, MOST_KEY_BYTES, Range};
+use crate::notes::ImportNotes;
 use crate::plan::{Plan, Stamp};
 use crate::position::{Position, Progress};
 use crate::settings::Limits;
 
 pub(super) struct Output<'a> {
     lake: &'a Lake,
-    table: &'a str,
     limits: &'a Limits,
+    /// As of the last commit that was waited for.
+    notes: ImportNotes,
     /// Its ranges are those that have been compared with the source; `waiting` are the rest.
     pub progress: Progress,
     pub waiting: VecDeque<Range>,
@@ -32,22 +34,23 @@ pub(super) struct Output<'a> {
 impl<'a> Output<'a> {
     pub fn new(
         lake: &'a Arc<Lake>,
-        table: &'a str,
+        table: &str,
         limits: &'a Limits,
         plan: Arc<Plan>,
+        notes: ImportNotes,
         position: Position,
     ) -> Self {
         let mut progress = position.progress.clone();
         Self {
             lake,
-            table,
             limits,
+            notes: notes.clone(),
             waiting: std::mem::take(&mut progress.ranges).into(),
             progress,
             unsaved: None,
             batch: Batch::default(),
             has_staged: false,
-            committer: Some(Committer::new(lake.clone(), table, limits.batch, plan, position)),
+            committer: Some(Committer::new(lake.clone(), table, limits.batch, plan, notes, position)),
             working: None,
         }
     }
@@ -70,17 +73,10 @@ impl<'a> Output<'a> {
         &mut self.batch.counts
     }
 
-    fn note_key(&self, range: &Range) -> String {
-        format!("{}/{}", import_note(self.table), range.note)
-    }
-
     /// The entries of a range that is about to be replaced.
     pub async fn take_entries(&mut self, range: &Range) -> Result<Entries> {
-        let key = self.note_key(range);
-        let note =
-            self.lake.note(&key).await?.ok_or_else(|| Error::Conflict(format!("{key} has moved on")))?;
-        let entries = Entries::decode(&note.bytes).with_context(|| format!("cannot read the note {key}"))?;
-        self.batch.outdated_notes.push(key);
+        let entries = self.notes.read_range(self.lake, range.note).await?;
+        self.batch.outdated_notes.push(self.notes.range_key(range.note));
         Ok(entries)
     }
 
@@ -101,7 +97,7 @@ impl<'a> Output<'a> {
             self.idle().await?;
         }
         // A note that still waits for its commit cannot be replaced.
-        let is_logged = |last| self.lake.read(|state| state.notes.contains_key(&self.note_key(last)));
+        let is_logged = |last: &Range| self.notes.has_range(last.note);
         let is_open = self.unsaved.is_some() || self.progress.ranges.last().is_some_and(is_logged);
         let Some(mut last) = self.progress.ranges.pop_if(|_| fits && is_open) else {
             self.save_last();
@@ -132,7 +128,7 @@ impl<'a> Output<'a> {
             self.progress.last_note += 1;
             last.note = self.progress.last_note;
             self.batch.note_bytes += entries.bytes();
-            self.batch.notes.push((self.note_key(&last), entries));
+            self.batch.notes.push((self.notes.range_key(last.note), entries));
             self.progress.ranges.pop();
             self.progress.ranges.push(last);
         }
@@ -173,6 +169,7 @@ impl<'a> Output<'a> {
     pub async fn idle(&mut self) -> Result<()> {
         let Some(working) = self.working.take() else { return Ok(()) };
         let (committer, result) = working.await?;
+        self.notes = committer.notes.clone();
         self.committer = Some(committer);
         result
     }

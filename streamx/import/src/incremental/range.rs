@@ -46,7 +46,7 @@ impl Range {
 
 /// Each row's key, and the fingerprint of its content.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Entries {
+pub(crate) struct Entries {
     keys: Vec<u8>,
     lengths: Vec<u32>,
     contents: Vec<u64>,
@@ -85,7 +85,7 @@ impl Entries {
         self.keys.len() + 12 * self.lengths.len()
     }
 
-    pub fn known(&self) -> Known {
+    pub(super) fn known(&self) -> Known {
         let mut keys = &self.keys[..];
         let keys = self.lengths.iter().filter_map(move |&length| keys.split_off(..length as usize));
         keys.map(<[u8]>::to_vec).zip(self.contents.iter().copied()).collect()

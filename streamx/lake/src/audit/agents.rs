@@ -7,7 +7,8 @@ use metricsd_schemas::time;
 use serde::Serialize;
 
 use super::inclusive;
-use crate::log::{Numbers, State, Stream, StreamKey};
+use crate::ingest::{Numbers, Stream, StreamKey};
+use crate::state::State;
 use crate::{Lake, Result};
 
 /// From best to worst.

@@ -9,7 +9,8 @@ use serde::Serialize;
 
 pub use self::agents::{AgentAudit, StreamAudit, Verdict};
 pub use self::files::FileAudit;
-use crate::log::{Action, Numbers, Stream};
+use crate::ingest::{Numbers, Stream};
+use crate::state::Action;
 use crate::{Lake, Result};
 
 pub struct AuditSettings {
@@ -74,8 +75,16 @@ impl Lake {
         if audit.lost_offsets.iter().any(|lost| lost.source == name) {
             actions.push(Action::AcceptLostOffsets { source: name.to_owned() });
         }
-        actions.extend(audit.files.removal(name));
+        if let Some((table, file)) = audit.files.lost.get(name) {
+            let removal = crate::Replacement::of_files(
+                &self.table_named(table)?,
+                vec![file.clone()],
+                Vec::new(),
+                file.rows,
+            );
+            return self.replace(removal, Duration::ZERO, crate::Append::default()).await.map(|_| true);
+        }
         let found = !actions.is_empty();
-        self.commit(actions).await.map(|()| found)
+        self.commit(|_| actions.clone()).await.map(|()| found)
     }
 }

@@ -1,14 +1,14 @@
-//! The commit log as data, with no IO: its [`Entry`]s, the [`State`] that they add up to, and the rule
-//! for which entry may come next.
+//! The commit log: numbered entries, each created only if absent, and each naming the one before it.
+//!
+//! Old entries are deleted, so a number alone proves nothing. What a process has read or written counts only
+//! once it has seen, afterwards, that the entry it built on is still there and is not below the floor.
 
-mod action;
-mod source;
-mod state;
-mod stream;
-mod validity;
+mod commit;
+mod entry;
+mod floor;
+mod follow;
+mod snapshot;
+mod truncate;
 
-pub use self::action::{Action, DataFile, Entry, Marker, VERSION};
-pub use self::source::{Advance, Reread, Source};
-pub use self::state::{Day, State, Table};
-pub use self::stream::{Numbers, Stream, StreamKey};
-pub(crate) use self::validity::check;
+pub(crate) use self::commit::Outcome;
+pub(crate) use self::follow::Follower;

@@ -1,75 +1,86 @@
 //! Row groups, and the file around them.
 
+use std::sync::Arc;
+
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
-use super::chunk::{self, Chunk};
+use super::chunk::{Chunk, Encoder};
+use super::field::{TimeEncoding, schema};
 use super::rows::Rows;
 use super::values::Values;
 use crate::Result;
-use crate::schema::{Column, ColumnType, EVENT_TIME, Timestamps, WRITTEN_TIME};
+use crate::schema::{Column, ColumnType, EVENT_TIME, WRITTEN_TIME};
 
 /// Compressed rows that are in no file yet. It has chunks only for the columns that have values.
-pub(super) struct RowGroup {
-    chunks: Vec<(usize, Chunk)>,
+pub(crate) struct RowGroup {
+    /// By position, in order.
+    pub chunks: Vec<(usize, Chunk)>,
     pub rows: usize,
     pub oldest_event: i64,
     pub newest_event: i64,
 }
 
 impl RowGroup {
-    pub fn encode(rows: Rows, columns: &[Column], timestamps: Timestamps) -> Result<Self> {
-        let times = || rows.columns.get(EVENT_TIME).into_iter().flatten().flat_map(|values| values.numbers());
-        let (oldest_event, newest_event) = (times().min().unwrap_or(0), times().max().unwrap_or(0));
+    pub(super) fn encode(rows: Rows, columns: &[Column], times: TimeEncoding) -> Result<Self> {
+        let event_times = || rows.columns.get(EVENT_TIME).into_iter().flatten().flat_map(|of| of.numbers());
+        let oldest_event = event_times().min().unwrap_or(0);
+        let newest_event = event_times().max().unwrap_or(0);
         let count = rows.count();
+        let mut encoder = Encoder::new(times);
         let mut chunks = Vec::new();
         for (position, values) in rows.columns.into_iter().enumerate() {
             if let Some(values) = values {
-                chunks.push((
-                    position,
-                    Chunk::encode(position, &columns[position], timestamps, *values, count)?,
-                ));
+                chunks.push((position, values.encode(position, &columns[position], count, &mut encoder)?));
             }
         }
         Ok(Self { chunks, rows: count, oldest_event, newest_event })
     }
 
     pub fn bytes(&self) -> usize {
-        self.chunks.iter().map(|(_, chunk)| chunk.bytes()).sum()
+        self.chunks.iter().map(|(_, chunk)| chunk.size()).sum()
     }
 }
 
-/// A file with all of `columns`, in order: Presto matches them by position.
-pub(super) struct FileBuilder<'a> {
+/// A file with all of a table's columns.
+pub(crate) struct FileBuilder {
     file: SerializedFileWriter<Vec<u8>>,
-    columns: &'a [Column],
-    timestamps: Timestamps,
+    columns: Vec<Column>,
+    encoder: Encoder,
 }
 
-impl<'a> FileBuilder<'a> {
-    pub fn new(columns: &'a [Column], timestamps: Timestamps, room: usize) -> Result<Self> {
-        let fields =
-            columns.iter().enumerate().map(|(position, column)| chunk::field(position, column, timestamps));
-        let message = chunk::message(fields.collect::<Result<_, _>>()?)?;
-        let properties = chunk::properties(timestamps, false, true);
-        let mut file = SerializedFileWriter::new(Vec::with_capacity(room), message, properties)?;
-        let mut note = |key: &str, value: &str| {
-            file.append_key_value_metadata(KeyValue::new(key.to_owned(), value.to_owned()));
-        };
-        if timestamps == Timestamps::Int96 {
+impl FileBuilder {
+    pub fn new(columns: &[Column], times: TimeEncoding, room: usize) -> Result<Self> {
+        let properties = WriterProperties::builder()
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true);
+        let message = schema(columns, times)?.root_schema_ptr();
+        let file =
+            SerializedFileWriter::new(Vec::with_capacity(room), message, Arc::new(properties.build()))?;
+        let mut builder = Self { file, columns: columns.to_vec(), encoder: Encoder::new(times) };
+        if times == TimeEncoding::Int96 {
             // Without it, Hive shifts the times into its own zone.
-            note("writer.time.zone", "UTC");
+            builder.set_property("writer.time.zone", "UTC");
         }
         if columns.iter().any(|column| matches!(column.kind, ColumnType::Date | ColumnType::Datetime)) {
             // Without it, Hive takes days before 1582 for Julian ones.
-            note("writer.date.proleptic", "true");
+            builder.set_property("writer.date.proleptic", "true");
         }
-        Ok(Self { file, columns, timestamps })
+        Ok(builder)
+    }
+
+    pub fn set_property(&mut self, key: &str, value: &str) {
+        self.file.append_key_value_metadata(KeyValue::new(key.to_owned(), value.to_owned()));
     }
 
     /// Columns that the table gained after the group was encoded are null in it.
-    pub fn append(&mut self, RowGroup { chunks, rows, .. }: RowGroup, written_time: i64) -> Result<()> {
+    pub(super) fn append(
+        &mut self,
+        RowGroup { chunks, rows, .. }: RowGroup,
+        written_time: i64,
+    ) -> Result<()> {
         let mut chunks = chunks.into_iter().peekable();
         let mut group = self.file.next_row_group()?;
         for (position, column) in self.columns.iter().enumerate() {
@@ -81,7 +92,7 @@ impl<'a> FileBuilder<'a> {
                     } else {
                         Values::new()
                     };
-                    Chunk::encode(position, column, self.timestamps, values, rows)?
+                    values.encode(position, column, rows, &mut self.encoder)?
                 }
             };
             chunk.append_to(&mut group)?;
@@ -91,12 +102,13 @@ impl<'a> FileBuilder<'a> {
     }
 
     /// Takes the next part of the file out of memory.
-    pub fn take(&mut self) -> Vec<u8> {
-        std::mem::take(self.file.inner_mut())
+    pub(super) fn take(&mut self) -> Result<Vec<u8>> {
+        self.file.flush().map_err(ParquetError::from)?;
+        Ok(std::mem::take(self.file.inner_mut()))
     }
 
     /// All of the file that has not been taken.
-    pub fn finish(self) -> Result<Vec<u8>> {
+    pub(super) fn finish(self) -> Result<Vec<u8>> {
         let mut content = self.file.into_inner()?;
         declare_classic_orders(&mut content, self.columns.len())?;
         Ok(content)
@@ -104,7 +116,7 @@ impl<'a> FileBuilder<'a> {
 }
 
 /// The library declares IEEE 754's total order for doubles, with no setting against it, and Hive cannot read
-/// a column whose order it does not know. The bounds that the library writes also hold in the classic order.
+/// a column whose order it does not know. Our bounds are those of the classic order.
 ///
 /// The orders are the footer's last field. Each is a union of empty structs, three bytes in compact Thrift.
 fn declare_classic_orders(file: &mut [u8], columns: usize) -> Result<(), ParquetError> {

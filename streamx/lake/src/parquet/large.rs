@@ -1,22 +1,17 @@
 //! One file that may not fit in memory. Readers see a file whole or not at all, which no set of files gives.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::sync::Arc;
-
 use super::Rows;
+use super::field::TimeEncoding;
 use super::file::{FileBuilder, RowGroup};
-use crate::layout::{self, Hour};
-use crate::log::DataFile;
-use crate::schema::{Column, Timestamps};
-use crate::store::StoreError;
-use crate::{Lake, Result};
+use super::spill::{Content, Spill};
+use crate::layout::Hour;
+use crate::schema::Column;
+use crate::{DataFile, Result};
 
-/// It waits in a temporary file that has no name, and so ends with the process.
 pub struct LargeFile {
-    file: File,
+    spill: Spill,
     rows: u64,
-    bytes: u64,
+    times: TimeEncoding,
     checksum: crc32fast::Hasher,
 }
 
@@ -26,47 +21,52 @@ impl LargeFile {
     pub fn write<E: From<crate::Error>>(
         batches: impl Iterator<Item = Rows>,
         columns: &[Column],
-        timestamps: Timestamps,
+        times: TimeEncoding,
         written: impl Fn(u64) -> Result<(), E>,
     ) -> Result<Self, E> {
-        let file = tempfile::tempfile().map_err(unwritable)?;
-        let mut large = Self { file, rows: 0, bytes: 0, checksum: crc32fast::Hasher::new() };
-        let mut builder = FileBuilder::new(columns, timestamps, 0)?;
+        let mut large = Self::new(times);
+        let mut builder = FileBuilder::new(columns, times, 0)?;
         for rows in batches {
-            large.rows += rows.count() as u64;
-            builder.append(RowGroup::encode(rows, columns, timestamps)?, 0)?;
-            large.extend(&builder.take())?;
-            written(large.bytes)?;
+            large.append(&mut builder, RowGroup::encode(rows, columns, times)?)?;
+            written(large.bytes())?;
         }
-        large.extend(&builder.finish()?)?;
+        large.finish(builder)?;
         Ok(large)
     }
 
+    pub(crate) fn new(times: TimeEncoding) -> Self {
+        Self { spill: Spill::new(), rows: 0, times, checksum: crc32fast::Hasher::new() }
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.spill.length
+    }
+
+    pub(crate) fn append(&mut self, builder: &mut FileBuilder, group: RowGroup) -> Result<()> {
+        self.rows += group.rows as u64;
+        builder.append(group, 0)?;
+        self.extend(&builder.take()?)
+    }
+
+    pub(crate) fn finish(&mut self, builder: FileBuilder) -> Result<()> {
+        self.extend(&builder.finish()?)
+    }
+
     fn extend(&mut self, bytes: &[u8]) -> Result<()> {
-        self.bytes += bytes.len() as u64;
         self.checksum.update(bytes);
-        self.file.write_all(bytes).map_err(unwritable)
+        self.spill.append(bytes)
     }
 
-    /// Stages it for a partition, with `time` as the time of all its rows.
-    pub async fn stage(self, lake: &Lake, hour: Hour, time: i64) -> Result<DataFile> {
-        let Self { file, rows, bytes, checksum } = self;
-        let new_key = || layout::staged_key(&lake.new_object_name());
-        let key = lake.store.put_file(&new_key, Arc::new(file), bytes).await?;
-        let name = key[layout::STAGED.len()..].to_owned();
-        Ok(DataFile {
-            name,
+    /// Its content, and its description, which has no name or times yet.
+    pub(crate) fn into_parts(self, hour: Hour) -> (Content, DataFile) {
+        let file = DataFile {
             hour,
-            rows,
-            bytes,
-            crc32: checksum.finalize(),
-            oldest_event: time,
-            newest_event: time,
-        })
+            rows: self.rows,
+            bytes: self.spill.length,
+            crc32: self.checksum.finalize(),
+            micros: self.times != TimeEncoding::Millis,
+            ..DataFile::default()
+        };
+        (self.spill.content, file)
     }
-}
-
-fn unwritable(error: io::Error) -> crate::Error {
-    let place = format!("a temporary file in {} (TMPDIR)", std::env::temp_dir().display());
-    StoreError { action: "write", place, cause: error.to_string() }.into()
 }

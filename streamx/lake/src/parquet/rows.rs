@@ -138,7 +138,6 @@ impl Rows {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::schema::ColumnType;
 
     #[test]
     fn appended_rows_equal_rows_that_were_set_in_one_go() {
@@ -158,10 +157,11 @@ mod tests {
                 }
                 joined.append(part);
             }
-            for (column, kind) in [ColumnType::Bigint, ColumnType::String].into_iter().enumerate() {
+            for column in 0..2 {
                 let [one, other] = [&mut whole, &mut joined].map(|rows| {
                     let values = rows.columns.get_mut(column).and_then(Option::take);
-                    values.map_or_else(Values::new, |values| *values).into_array(kind, rows.count())
+                    let values = values.map_or_else(Values::new, |values| *values);
+                    (values.present(rows.count()), values.words, values.text)
                 });
                 assert_eq!(&one, &other);
             }

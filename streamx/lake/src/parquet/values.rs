@@ -1,15 +1,14 @@
-//! One column of some rows, and its Arrow form.
+//! One column of some rows, as it is gathered, and its way to the encoder.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow_array::{
-    ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float32Array, Float64Array, Int32Array, Int64Array,
-};
-use arrow_buffer::{Buffer, NullBuffer, NullBufferBuilder, OffsetBuffer, ScalarBuffer};
-use arrow_schema::DataType;
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
+use parquet::errors::Result;
 
-use crate::schema::ColumnType;
+use super::cell::is_word;
+use super::chunk::{Cells, Chunk, Encoder, Purpose};
+use super::field::{TimeEncoding, descriptor, int96};
+use crate::schema::{Column, ColumnType};
 
 /// A decimal of up to this many digits fits a word.
 pub(super) const SHORT_DECIMAL_DIGITS: u8 = 18;
@@ -39,95 +38,76 @@ impl Values {
     }
 
     pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
-        let starts = std::iter::once(&0).chain(&self.words);
-        starts.zip(&self.words).map(|(&start, &end)| &self.text[start as usize..end as usize])
-    }
-
-    /// Whether values repeat enough for a dictionary to pay, judged from a sample.
-    pub fn repeats(&self) -> bool {
-        let count = self.words.len();
-        let size = (4 * count.isqrt()).min(count);
-        // A multiplier near the golden ratio scatters the sample over data that repeats in a cycle.
-        let mut sample: Vec<_> = (0..size as u64)
-            .map(|n| (n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % count)
-            .collect();
-        sample.sort_unstable();
-        sample.dedup();
-        let mut keys: Vec<_> = sample.iter().map(|&index| self.key(index)).collect();
-        keys.sort_unstable();
-        keys.dedup();
-        // Drawing s values from d distinct ones repeats about s² / 2d of them; a dictionary needs d < count / 2.
-        (sample.len() - keys.len()) * count > sample.len() * sample.len() || keys.len() * 2 < sample.len()
-    }
-
-    fn key(&self, index: usize) -> (u64, &[u8]) {
-        if self.text.is_empty() {
-            return (self.words[index], &[]);
-        }
-        let start = index.checked_sub(1).map_or(0, |before| self.words[before]);
-        (self.words[index] - start, &self.text[start as usize..self.words[index] as usize])
+        let mut start = 0;
+        self.words
+            .iter()
+            .map(move |&end| &self.text[std::mem::replace(&mut start, end as usize)..end as usize])
     }
 
     /// Which of `rows` rows have a value. `None` if all do.
-    pub fn nulls(&self, rows: usize) -> Option<NullBuffer> {
-        let mut present = NullBufferBuilder::new(rows);
-        let gaps = self.gaps.iter().map(|gap| gap.start as usize..gap.end as usize);
-        for gap in gaps.chain((self.end < rows).then_some(self.end..rows)) {
-            present.append_n_non_nulls(gap.start - present.len());
-            present.append_n_nulls(gap.len());
+    pub fn present(&self, rows: usize) -> Option<BooleanBuffer> {
+        if self.words.len() == rows {
+            return None;
         }
-        present.append_n_non_nulls(rows - present.len());
-        present.finish()
+        let mut present = BooleanBufferBuilder::new(rows);
+        let gaps = self.gaps.iter().map(|gap| gap.start as usize..gap.end as usize);
+        for gap in gaps.chain(std::iter::once(self.end..rows)) {
+            present.append_n(gap.start - present.len(), true);
+            present.append_n(gap.len(), false);
+        }
+        Some(present.finish())
     }
 
-    /// Text is a binary array too: it was checked as UTF-8 on its way in, and the file's schema names it.
-    pub fn into_array(self, kind: ColumnType, rows: usize) -> ArrayRef {
-        let nulls = self.nulls(rows);
-        let mut words = self.words;
-        if let Some(nulls) = &nulls {
-            let (mut spread, mut last) = (Vec::with_capacity(rows), 0);
-            for (row, word) in nulls.valid_indices().zip(words) {
-                spread.resize(row, last);
-                spread.push(word);
-                last = word;
-            }
-            spread.resize(rows, last);
-            words = spread;
+    pub fn encode(
+        mut self,
+        position: usize,
+        column: &Column,
+        rows: usize,
+        encoder: &mut Encoder,
+    ) -> Result<Chunk> {
+        let descriptor = descriptor(position, column, encoder.times)?;
+        let present = self.present(rows);
+        let present = present.as_ref();
+        if is_word(&descriptor) {
+            self.convert_words(column.kind, encoder.times);
+            let cells = Cells { rows, present, entries: &self.words, picks: None };
+            return encoder.encode(column, &descriptor, &cells, Purpose::Flush);
         }
+        let digits: Vec<_>;
+        let times: Vec<_>;
+        let entries: Vec<&[u8]> = match column.kind {
+            ColumnType::Decimal { precision, .. } => {
+                digits = self.big_endian_digits(precision);
+                digits.iter().map(|digits| &digits[16 - descriptor.type_length() as usize..]).collect()
+            }
+            kind if kind.is_timestamp() => {
+                let unit_ns = if kind == ColumnType::Timestamp { 1_000_000 } else { 1000 };
+                times = self.numbers().map(|time| int96(time, unit_ns)).collect();
+                times.iter().map(|time| &time[..]).collect()
+            }
+            _ => self.texts().collect(),
+        };
+        let cells = Cells { rows, present, entries: &entries, picks: None };
+        encoder.encode(column, &descriptor, &cells, Purpose::Flush)
+    }
+
+    fn convert_words(&mut self, kind: ColumnType, times: TimeEncoding) {
+        let words = self.words.iter_mut();
         match kind {
-            ColumnType::Boolean => {
-                Arc::new(BooleanArray::new(words.iter().map(|&word| word != 0).collect(), nulls))
+            ColumnType::Float => {
+                words.for_each(|word| *word = (f64::from_bits(*word) as f32).to_bits().into())
             }
-            ColumnType::Bigint
-            | ColumnType::Timestamp
-            | ColumnType::TimestampMicros
-            | ColumnType::Datetime => {
-                Arc::new(Int64Array::new(ScalarBuffer::from(Buffer::from_vec(words)), nulls))
+            ColumnType::Timestamp if times == TimeEncoding::Micros => {
+                words.for_each(|word| *word = (*word as i64).saturating_mul(1000) as u64);
             }
-            ColumnType::Double => {
-                Arc::new(Float64Array::new(ScalarBuffer::from(Buffer::from_vec(words)), nulls))
-            }
-            ColumnType::Float => Arc::new(Float32Array::new(
-                words.iter().map(|&word| f64::from_bits(word) as f32).collect(),
-                nulls,
-            )),
-            ColumnType::Date => {
-                Arc::new(Int32Array::new(words.iter().map(|&word| word as i32).collect(), nulls))
-            }
-            ColumnType::Decimal { precision, scale } => {
-                let digits = words.iter().map(|&word| match precision {
-                    ..=SHORT_DECIMAL_DIGITS => (word as i64).into(),
-                    _ => {
-                        self.text[..word as usize].last_chunk().map_or(0, |&bytes| i128::from_le_bytes(bytes))
-                    }
-                });
-                let array = Decimal128Array::new(digits.collect(), nulls);
-                Arc::new(array.with_data_type(DataType::Decimal128(precision, scale as i8)))
-            }
-            ColumnType::String | ColumnType::Json | ColumnType::Binary => {
-                let offsets = [0].into_iter().chain(words.iter().map(|&end| end as i32)).collect();
-                Arc::new(BinaryArray::new(OffsetBuffer::new(offsets), Buffer::from_vec(self.text), nulls))
-            }
+            _ => {}
         }
+    }
+
+    fn big_endian_digits(&self, precision: u8) -> Vec<[u8; 16]> {
+        if precision <= SHORT_DECIMAL_DIGITS {
+            return self.numbers().map(|digits| i128::from(digits).to_be_bytes()).collect();
+        }
+        self.text.as_chunks().0.iter().map(|&digits| i128::from_le_bytes(digits).to_be_bytes()).collect()
     }
 }

@@ -79,11 +79,15 @@ fn sync_folders(root: &Path, path: &Path) -> io::Result<()> {
         .try_for_each(|f| File::open(f)?.sync_all())
 }
 
-fn walk(root: &Path, folder: &Path, found: &mut Vec<Listed>) -> io::Result<()> {
+/// Passes over the paths before `first`.
+fn walk(root: &Path, folder: &Path, first: &Path, found: &mut Vec<Listed>) -> io::Result<()> {
     for entry in unless_missing(folder.read_dir())?.into_iter().flatten() {
         let path = entry?.path();
+        if path < first {
+            continue;
+        }
         match unless_missing(path.metadata())? {
-            Some(metadata) if metadata.is_dir() => walk(root, &path, found)?,
+            Some(metadata) if metadata.is_dir() => walk(root, &path, first, found)?,
             Some(metadata) => {
                 let key = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into_owned();
                 found.push(Listed { key, bytes: metadata.len(), modified: metadata.mtime() * 1000 });
@@ -147,6 +151,24 @@ impl Store for DirectoryStore {
         .await
     }
 
+    async fn copy(&self, from: &str, to: &str) -> StoreResult<bool> {
+        let from = from.to_owned();
+        self.run("copy to", to, move |root, path| {
+            let from = root.join(from);
+            // A delete may take the empty folder away before the link is in it.
+            while from.try_exists()? {
+                unless_missing(fs::create_dir_all(path.parent().unwrap_or(root)))?;
+                match fs::hard_link(&from, path) {
+                    Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
+                    _ => return unless_missing(sync_folders(root, path)).map(|_| true),
+                }
+            }
+            Ok(false)
+        })
+        .await
+    }
+
     async fn rename(&self, from: &str, to: &str) -> StoreResult<bool> {
         let from = from.to_owned();
         self.run("publish", to, move |root, path| {
@@ -174,14 +196,19 @@ impl Store for DirectoryStore {
     }
 
     async fn list(&self, prefix: &str) -> StoreResult<Vec<Listed>> {
-        self.run("list", prefix, |root, folder| {
+        self.list_from(prefix, "").await
+    }
+
+    async fn list_from(&self, prefix: &str, first: &str) -> StoreResult<Vec<Listed>> {
+        let first = first.to_owned();
+        self.run("list", prefix, move |root, folder| {
             let mut found = Vec::new();
-            walk(root, folder, &mut found).map(|()| found)
+            walk(root, folder, &root.join(first), &mut found).map(|()| found)
         })
         .await
     }
 
-    async fn settle(&self, prefix: &str) -> StoreResult<()> {
+    async fn sync(&self, prefix: &str) -> StoreResult<()> {
         self.run("sync", prefix, |_, folder| match File::open(folder)?.sync_all() {
             // A reader may have the lake on a file system that cannot be written, and so has nothing to sync.
             Err(error) if matches!(error.kind(), ErrorKind::ReadOnlyFilesystem | ErrorKind::InvalidInput) => {

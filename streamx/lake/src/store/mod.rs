@@ -13,11 +13,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 pub use self::aws::aws_settings;
 pub use self::directory::DirectoryStore;
-pub use self::patient::PatientStore;
+pub use self::patient::{PatientStore, Watcher};
 use self::s3::S3Store;
+
+pub(crate) const REQUESTS_AT_ONCE: usize = 8;
 
 /// After one of these, a write may or may not have happened.
 #[derive(Debug, thiserror::Error)]
@@ -78,18 +81,47 @@ pub trait Store: Send + Sync {
     /// that a rival's write is under way: read the key to learn who won.
     async fn create(&self, key: &str, bytes: Bytes) -> StoreResult<bool>;
 
+    /// Copies an object to a key that holds nothing else. False if `from` does not exist.
+    async fn copy(&self, from: &str, to: &str) -> StoreResult<bool>;
+
     /// Moves an object over whatever is at `to`. False if neither key exists.
     async fn rename(&self, from: &str, to: &str) -> StoreResult<bool>;
 
     /// Succeeds if the key is absent.
     async fn delete(&self, key: &str) -> StoreResult<()>;
 
+    /// For a delete that a policy may forbid: it is not repeated if it fails.
+    async fn delete_once(&self, key: &str) -> StoreResult<()> {
+        self.delete(key).await
+    }
+
     /// Everything under a prefix that is empty or ends in `/`, in any order.
     async fn list(&self, prefix: &str) -> StoreResult<Vec<Listed>>;
 
+    /// Like [`Store::list`] for a prefix with no folders in it, without the keys that sort before `first`.
+    async fn list_from(&self, prefix: &str, first: &str) -> StoreResult<Vec<Listed>> {
+        let mut listed = self.list(prefix).await?;
+        listed.retain(|object| *object.key >= *first);
+        Ok(listed)
+    }
+
+    /// Whether [`Listed::modified`] comes from another machine's clock than this one's.
+    fn has_own_clock(&self) -> bool {
+        false
+    }
+
     /// Makes durable what can be read directly under `prefix`. A file system shows a name before it is.
-    async fn settle(&self, _prefix: &str) -> StoreResult<()> {
+    async fn sync(&self, _prefix: &str) -> StoreResult<()> {
         Ok(())
+    }
+}
+
+impl dyn Store {
+    pub async fn delete_all(&self, keys: Vec<String>) -> StoreResult<()> {
+        /// Readers of a folder fail for as long as its old files are being deleted.
+        const DELETES_AT_ONCE: usize = 24;
+        let deletes = stream::iter(keys).map(|key| async move { self.delete(&key).await });
+        deletes.buffer_unordered(DELETES_AT_ONCE).try_collect().await
     }
 }
 

@@ -7,22 +7,32 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use metricsd_config::logs::Outage;
 
-use super::{Listed, Store, StoreResult};
+use super::{Listed, Store, StoreError, StoreResult};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
+/// Hears of each failure, and of the success that ends a run of them.
+pub trait Watcher: Send + Sync {
+    fn failed(&self, error: &StoreError);
+    fn recovered(&self);
+}
+
+impl Watcher for () {
+    fn failed(&self, _error: &StoreError) {}
+    fn recovered(&self) {}
+}
+
 /// Repeats each operation until it succeeds.
 pub struct PatientStore {
     inner: Arc<dyn Store>,
-    pub outage: Arc<Outage>,
+    watcher: Arc<dyn Watcher>,
 }
 
 impl PatientStore {
-    pub fn new(inner: Arc<dyn Store>) -> Self {
-        Self { inner, outage: Arc::new(Outage::new("the lake's store")) }
+    pub fn new(inner: Arc<dyn Store>, watcher: Arc<dyn Watcher>) -> Self {
+        Self { inner, watcher }
     }
 
     async fn retry<T, F: Future<Output = StoreResult<T>>>(&self, attempt: impl Fn() -> F) -> StoreResult<T> {
@@ -32,11 +42,11 @@ impl PatientStore {
                 Ok(value) => {
                     // Reads may work all through an outage of writes, so only a recovery ends it.
                     if pause > FIRST_PAUSE {
-                        self.outage.succeeded();
+                        self.watcher.recovered();
                     }
                     return Ok(value);
                 }
-                Err(error) => self.outage.failed(error),
+                Err(error) => self.watcher.failed(&error),
             }
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
@@ -79,6 +89,10 @@ impl Store for PatientStore {
         self.retry(|| self.inner.create(key, bytes.clone())).await
     }
 
+    async fn copy(&self, from: &str, to: &str) -> StoreResult<bool> {
+        self.retry(|| self.inner.copy(from, to)).await
+    }
+
     async fn rename(&self, from: &str, to: &str) -> StoreResult<bool> {
         self.retry(|| self.inner.rename(from, to)).await
     }
@@ -87,11 +101,23 @@ impl Store for PatientStore {
         self.retry(|| self.inner.delete(key)).await
     }
 
+    async fn delete_once(&self, key: &str) -> StoreResult<()> {
+        self.inner.delete_once(key).await
+    }
+
     async fn list(&self, prefix: &str) -> StoreResult<Vec<Listed>> {
         self.retry(|| self.inner.list(prefix)).await
     }
 
-    async fn settle(&self, prefix: &str) -> StoreResult<()> {
-        self.retry(|| self.inner.settle(prefix)).await
+    async fn list_from(&self, prefix: &str, first: &str) -> StoreResult<Vec<Listed>> {
+        self.retry(|| self.inner.list_from(prefix, first)).await
+    }
+
+    fn has_own_clock(&self) -> bool {
+        self.inner.has_own_clock()
+    }
+
+    async fn sync(&self, prefix: &str) -> StoreResult<()> {
+        self.retry(|| self.inner.sync(prefix)).await
     }
 }

@@ -80,6 +80,14 @@ impl S3Store {
         bytes.map_err(|cause| self.error("read", key, cause))
     }
 
+    async fn exists(&self, key: &str) -> StoreResult<bool> {
+        match self.client.head_object().bucket(&self.bucket).key(self.key(key)).send().await {
+            Ok(_) => Ok(true),
+            Err(error) if status(&error) == Some(404) => Ok(false),
+            Err(error) => Err(self.error("read", key, explain(error))),
+        }
+    }
+
     async fn put_in_parts(
         &self,
         key: &str,
@@ -200,25 +208,21 @@ impl Store for S3Store {
         }
     }
 
-    async fn rename(&self, from: &str, to: &str) -> StoreResult<bool> {
+    async fn copy(&self, from: &str, to: &str) -> StoreResult<bool> {
         let source =
             utf8_percent_encode(&format!("{}/{}", self.bucket, self.key(from)), ESCAPED_IN_PATHS).to_string();
         let copy = self.client.copy_object().bucket(&self.bucket).key(self.key(to)).copy_source(source);
-        let Err(failed) = copy.send().await else { return self.delete(from).await.map(|()| true) };
+        let Err(failed) = copy.send().await else { return Ok(true) };
         // Stores differ in how they refuse to copy what is not there, so ask.
-        let exists = async |key| match self
-            .client
-            .head_object()
-            .bucket(&self.bucket)
-            .key(self.key(key))
-            .send()
-            .await
-        {
-            Ok(_) => Ok(true),
-            Err(error) if status(&error) == Some(404) => Ok(false),
-            Err(error) => Err(self.error("publish", to, explain(error))),
-        };
-        if exists(from).await? { Err(self.error("publish", to, explain(failed))) } else { exists(to).await }
+        if self.exists(from).await? { Err(self.error("publish", to, explain(failed))) } else { Ok(false) }
+    }
+
+    async fn rename(&self, from: &str, to: &str) -> StoreResult<bool> {
+        if self.copy(from, to).await? {
+            self.delete(from).await.map(|()| true)
+        } else {
+            self.exists(to).await
+        }
     }
 
     async fn delete(&self, key: &str) -> StoreResult<()> {
@@ -227,7 +231,18 @@ impl Store for S3Store {
     }
 
     async fn list(&self, prefix: &str) -> StoreResult<Vec<Listed>> {
+        self.list_from(prefix, "").await
+    }
+
+    fn has_own_clock(&self) -> bool {
+        true
+    }
+
+    async fn list_from(&self, prefix: &str, first: &str) -> StoreResult<Vec<Listed>> {
+        // S3 starts after a key, and a shorter one sorts before.
+        let before_first = first.char_indices().last().map(|(last, _)| self.key(&first[..last]));
         let request = self.client.list_objects_v2().bucket(&self.bucket).prefix(self.key(prefix));
+        let request = request.set_start_after(before_first);
         let (mut pages, mut found) = (request.into_paginator().send(), Vec::new());
         while let Some(page) = pages.next().await {
             let page = page.map_err(|error| self.error("list", prefix, explain(error)))?;
@@ -242,6 +257,7 @@ impl Store for S3Store {
                 })
             }));
         }
+        found.retain(|object| *object.key >= *first);
         Ok(found)
     }
 }

@@ -1,76 +1,75 @@
-//! The turns of a drop that depend on a clock or on exact timing.
+//! The turns of a drop, and of retention, that depend on a clock.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use metricsd_schemas::time::DAY_MS;
+use metricsd_schemas::time::{DAY_MS, HOUR_MS};
 use streamx_lake::Lake;
-use streamx_lake::layout::{self, Hour};
-use streamx_lake::log::{Action, Marker};
-use streamx_lake::remove::ALL_HOURS;
+use streamx_lake::layout::{ALL_HOURS, Hour, INDEX};
+use streamx_lake::maintain::Duties;
 
-use crate::{Clock, HOUR, new_lake, stage, stored};
-
-/// Commits a file without publishing it, and returns its key.
-async fn add(lake: &Lake, hour: Hour) -> String {
-    let (key, action) = stage(lake, hour).await;
-    lake.commit(vec![action]).await.unwrap();
-    key
-}
+use crate::swaps::confirm;
+use crate::{Clock, HOUR, add, maintain, new_lake, stored};
 
 #[tokio::test]
-async fn archived_and_unpublished_files_go_and_the_next_hour_stays() {
+async fn archived_and_recent_files_go_and_the_next_hour_stays() {
     let folder = tempfile::tempdir().unwrap();
     let lake = new_lake(&folder, Arc::default()).await;
-    let next = Hour(HOUR.0 + 1);
-    let (_, kept) = (add(&lake, HOUR).await, add(&lake, next).await);
-    lake.compact().await.unwrap();
+    add(&lake, HOUR).await;
+    let kept = add(&lake, HOUR.next()).await;
+    maintain(&lake).await;
     add(&lake, HOUR).await;
 
-    assert_eq!(lake.remove_hours("t", &(HOUR..next)).await.unwrap().files, 2);
-    lake.purge().await.unwrap();
+    assert_eq!(lake.remove("t", &(HOUR..HOUR.next()), Duration::ZERO).await.unwrap().files, 2);
     assert_eq!(stored(&lake, "t/").await, [kept]);
-    assert_eq!(lake.read(|state| Vec::from_iter(state.hours("t", &ALL_HOURS))), [next]);
+    assert_eq!(lake.hours("t", &ALL_HOURS), [HOUR.next()]);
+    lake.drop_table("t", Duration::ZERO).await.unwrap();
+    assert!(stored(&lake, "t/").await.is_empty() && stored(&lake, INDEX).await.is_empty());
 }
 
 #[tokio::test]
 async fn a_catalog_that_nobody_updates_holds_files_for_a_day() {
-    let (folder, clock) = (tempfile::tempdir().unwrap(), Arc::<Clock>::default());
+    let folder = tempfile::tempdir().unwrap();
+    let clock = Arc::<Clock>::default();
     let lake = new_lake(&folder, clock.clone()).await;
-    lake.note_catalog("old", 0).await.unwrap();
+    confirm(&lake).await;
     let key = add(&lake, HOUR).await;
-    let length = lake.read(|state| state.log_length);
-    lake.note_catalog("old", length).await.unwrap();
-    assert_eq!(lake.read(|state| state.log_length), length, "with nothing dropped, it takes no entry");
+    maintain(&lake).await;
+    let position = lake.position();
+    confirm(&lake).await;
+    assert_eq!(lake.position(), position, "with nothing dropped, it takes no entry");
 
-    lake.remove_table("t").await.unwrap();
-    for (now, left) in [(DAY_MS - 1, vec![key]), (DAY_MS, Vec::new())] {
-        clock.0.store(now, Relaxed);
-        lake.purge().await.unwrap();
+    lake.drop_table("t", Duration::ZERO).await.unwrap();
+    for (passed, left) in [(DAY_MS - 1, vec![key]), (1, Vec::new())] {
+        clock.pass(passed);
+        maintain(&lake).await;
         assert_eq!(stored(&lake, "t/").await, left);
     }
+}
 
-    lake.note_catalog("old", 0).await.unwrap();
-    let length = lake.read(|state| state.log_length);
-    lake.note_catalog("old", length).await.unwrap();
-    assert_eq!(lake.read(|state| state.log_length), length, "once it is back, it takes no more entries");
+async fn expire(lake: &Lake) -> usize {
+    let retention = Arc::new(|_: &_| Some(Duration::from_secs(30 * 86_400)));
+    lake.maintain(&Duties { retention: Some(retention), ..Duties::default() }).await.unwrap();
+    lake.hours("t", &ALL_HOURS).len()
 }
 
 #[tokio::test]
-async fn a_late_marker_that_a_dead_worker_deleted_is_due_again() {
+async fn a_clock_that_leaps_expires_nothing_until_it_is_confirmed() {
     let folder = tempfile::tempdir().unwrap();
-    let lake = new_lake(&folder, Arc::default()).await;
+    let clock = Arc::<Clock>::default();
+    clock.pass(HOUR.start());
+    let lake = new_lake(&folder, clock.clone()).await;
+    add(&lake, Hour(HOUR.0 - 31 * 24)).await;
     add(&lake, HOUR).await;
-    lake.remove_hours("t", &ALL_HOURS).await.unwrap();
-    let late = add(&lake, HOUR).await;
-    lake.publish().await.unwrap();
-    let marker = Marker { name: lake.stage("{}".into()).await.unwrap(), table: "t".into(), hour: HOUR };
-    let changed = lake.read(|state| state.tables["t"].unmarked[&HOUR]);
-    lake.commit(vec![Action::FinishHour { marker, changed }]).await.unwrap();
-    lake.publish().await.unwrap();
-    lake.store.delete(&layout::marker_key("t", HOUR)).await.unwrap();
+    assert_eq!(expire(&lake).await, 1);
 
-    lake.purge().await.unwrap();
-    assert_eq!(stored(&lake, "t/").await, [late]);
-    assert!(lake.read(|state| state.tables["t"].unmarked.contains_key(&HOUR)));
+    clock.pass(400 * DAY_MS);
+    for _ in 0..10 {
+        clock.pass(HOUR_MS);
+        add(&lake, HOUR).await;
+        assert_eq!(expire(&lake).await, 1);
+    }
+    assert_eq!(expire(&new_lake(&folder, clock.clone()).await).await, 1);
+    lake.confirm_clock().await.unwrap();
+    assert_eq!(expire(&lake).await, 0);
 }

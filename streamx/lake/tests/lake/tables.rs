@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use streamx_lake::log::{Action, DataFile};
-use streamx_lake::parquet::{FileReader, Value};
+use streamx_lake::maintain::Duties;
+use streamx_lake::parquet::Value;
+use streamx_lake::scan::FileReader;
 use streamx_lake::schema::{ColumnType, Origin};
-use streamx_lake::{Error, Lake, Result, TableWriter, WantedColumn, layout};
+use streamx_lake::{ALL_HOURS, DataFile, Error, Lake, Result, TableKind, TableWriter, WantedColumn, layout};
 
 use crate::{HOUR, new_lake, stored};
 
@@ -23,7 +25,7 @@ async fn writer(lake: &Lake, columns: usize) -> TableWriter {
         kind: ColumnType::Bigint,
         declared_name: None,
     });
-    lake.claim(&BTreeMap::from([(TABLE.to_owned(), wanted.collect())])).await.unwrap();
+    lake.claim(&TableKind::Derived, &BTreeMap::from([(TABLE.to_owned(), wanted.collect())])).await.unwrap();
     TableWriter::new(lake, TABLE).unwrap()
 }
 
@@ -37,12 +39,9 @@ fn write(writer: &mut TableWriter, time: i64, numbers: std::ops::Range<i64>) {
     }
 }
 
-/// Without publishing them.
 async fn commit(lake: &Lake, writer: TableWriter) -> Vec<DataFile> {
-    let action = writer.stage(lake).await.unwrap().unwrap();
-    lake.commit(vec![action.clone()]).await.unwrap();
-    let Action::AddFiles { files, .. } = action else { unreachable!("a writer adds files") };
-    files
+    lake.append(writer.stage(lake).await.unwrap()).await.unwrap();
+    lake.files(TABLE, &ALL_HOURS).await.unwrap()
 }
 
 /// Three row groups, of which only the last is within the tail.
@@ -56,7 +55,7 @@ async fn large_file(lake: &Lake) -> DataFile {
 }
 
 async fn open<'a>(lake: &'a Lake, file: &DataFile) -> FileReader<'a> {
-    lake.open_file(TABLE, file).await.unwrap().unwrap()
+    lake.open_file(TABLE, file).await.unwrap()
 }
 
 /// The first column, read with one other.
@@ -75,7 +74,7 @@ async fn a_writer_makes_a_file_for_each_hour_and_the_log_describes_it() {
     let folder = tempfile::tempdir().unwrap();
     let lake = new_lake(&folder, Arc::default()).await;
     assert!(TableWriter::new(&lake, TABLE).is_none());
-    assert!(writer(&lake, 9).await.stage(&lake).await.unwrap().is_none());
+    assert!(writer(&lake, 9).await.stage(&lake).await.unwrap().is_empty());
 
     let mut writer = writer(&lake, 9).await;
     write(&mut writer, HOUR.end() - 1, 0..1000);
@@ -83,7 +82,6 @@ async fn a_writer_makes_a_file_for_each_hour_and_the_log_describes_it() {
     writer.end_row_groups().unwrap();
     write(&mut writer, HOUR.start(), 1001..1003);
     let files = commit(&lake, writer).await;
-    lake.publish().await.unwrap();
 
     let described =
         Vec::from_iter(files.iter().map(|file| (file.rows, file.oldest_event, file.newest_event)));
@@ -105,25 +103,23 @@ async fn rows_for_a_dropped_table_do_not_reach_its_successor() {
     let lake = new_lake(&folder, Arc::default()).await;
     let mut outdated = writer(&lake, 2).await;
     write(&mut outdated, HOUR.start(), 0..1);
-    lake.remove_table(TABLE).await.unwrap();
+    lake.drop_table(TABLE, Duration::ZERO).await.unwrap();
+    lake.maintain(&Duties::default()).await.unwrap();
     writer(&lake, 1).await;
-    let refused = lake.commit_staged(Vec::from_iter(outdated.stage(&lake).await.unwrap())).await;
+    let refused = lake.append(outdated.stage(&lake).await.unwrap()).await;
     assert!(matches!(refused, Err(Error::Conflict(_))));
     assert!(stored(&lake, layout::STAGED).await.is_empty() && stored(&lake, "derived/").await.is_empty());
 }
 
 #[tokio::test]
-async fn a_file_is_read_before_while_and_after_it_is_published() {
+async fn a_file_is_read_whole_or_from_a_row() {
     let folder = tempfile::tempdir().unwrap();
     let lake = new_lake(&folder, Arc::default()).await;
     let (file, all) = (large_file(&lake).await, Vec::from_iter(0..10_010));
-    let opened_while_staged = open(&lake, &file).await;
-    assert_eq!(numbers(&opened_while_staged).await.unwrap(), all);
-    lake.publish().await.unwrap();
-    assert_eq!(numbers(&opened_while_staged).await.unwrap(), all);
+    let reader = open(&lake, &file).await;
+    assert_eq!(numbers(&reader).await.unwrap(), all);
 
-    let published = open(&lake, &file).await;
-    let mut rest = published.batches(|name| name == "c0", 9500).await.unwrap();
+    let mut rest = reader.batches(|name| name == "c0", 9500).await.unwrap();
     let mut read: Vec<i64> = Vec::new();
     while let Some(batch) = rest.next().await.unwrap() {
         read.extend(batch["c0"].as_primitive::<Int64Type>().values());
@@ -141,7 +137,7 @@ async fn a_footer_may_be_larger_than_the_tail() {
         writer.end_row_groups().unwrap();
     }
     let file = commit(&lake, writer).await.remove(0);
-    let end = lake.store.get_range(&layout::staged_key(&file.name), file.bytes - 8..file.bytes).await;
+    let end = lake.store.get_range(&file.key(TABLE), file.bytes - 8..file.bytes).await;
     assert!(u64::from(u32::from_le_bytes(*end.unwrap().unwrap().first_chunk().unwrap())) > TAIL_BYTES);
     assert_eq!(numbers(&open(&lake, &file).await).await.unwrap(), [0, 1, 2, 3]);
 }
@@ -151,7 +147,6 @@ async fn a_file_that_is_damaged_or_gone_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let lake = new_lake(&folder, Arc::default()).await;
     let file = large_file(&lake).await;
-    lake.publish().await.unwrap();
     let (key, reader) = (file.key(TABLE), open(&lake, &file).await);
     let names = |error: Error, cause| error.to_string().contains(&key) && error.to_string().contains(cause);
 
@@ -160,6 +155,10 @@ async fn a_file_that_is_damaged_or_gone_is_named() {
     lake.store.put(&key, "PAR1".into()).await.unwrap();
     assert!(lake.open_file(TABLE, &file).await.is_err_and(|error| names(error, "shorter")));
     lake.store.delete(&key).await.unwrap();
-    assert!(numbers(&reader).await.is_err_and(|error| names(error, "deleted while it was read")));
-    assert!(lake.open_file(TABLE, &file).await.unwrap().is_none());
+    assert!(numbers(&reader).await.is_err_and(|error| names(error, "missing")));
+
+    lake.remove(TABLE, &ALL_HOURS, Duration::ZERO).await.unwrap();
+    lake.maintain(&Duties::default()).await.unwrap();
+    assert!(matches!(numbers(&reader).await, Err(Error::Replaced(_))));
+    assert!(matches!(lake.open_file(TABLE, &file).await, Err(Error::Replaced(_))));
 }

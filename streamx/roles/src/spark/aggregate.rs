@@ -15,7 +15,7 @@ impl Walk<'_> {
                 && !is_window_only(function)
             {
                 let lineage = self.value(&rest[..*length]).lineage;
-                self.ledger.note(&lineage, Role::Measure);
+                self.tally.note(&lineage, Role::Measure);
             }
             output.extend(named(item).1.map(str::to_owned));
         }
@@ -28,7 +28,7 @@ impl Walk<'_> {
 
     pub fn aggregate(&mut self, keys: &str, functions: &str, results: Option<&str>) -> Output {
         let results = results.or_else(|| self.description.results(keys, functions));
-        self.ledger.read(results.map_or(0, str::len));
+        self.tally.read(results.map_or(0, str::len));
         let (keys, functions) = (split(keys), split(functions));
         let mut keys = list(&keys, 0);
         self.project(&keys);
@@ -46,15 +46,15 @@ impl Walk<'_> {
                 let lineage = self
                     .value(separated(expression, Word("FILTER")).first().copied().unwrap_or_default())
                     .lineage;
-                self.ledger.note(&lineage, role);
-                if self.ledger.check().is_err() {
+                self.tally.note(&lineage, role);
+                if self.tally.check().is_err() {
                     return Output::new();
                 }
                 details.extend(
                     lineage
                         .sources
                         .iter()
-                        .map(|&source| format!("{} {}", role.as_str(), self.ledger.copy(source.column))),
+                        .map(|&source| format!("{} {}", role.as_str(), self.tally.copy(source.column))),
                 );
             }
         }

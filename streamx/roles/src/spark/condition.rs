@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::operators::Walk;
 use super::pieces::Piece::{self, Attribute, Comma, Group, Word};
 use super::pieces::{attributes, call, list, outermost, separated, unbracketed};
-use crate::ledger::Found;
-use crate::lineage::{Item, Reference, Source};
+use crate::lineage::{BaseColumn, Item, Reference};
+use crate::tally::Found;
 use crate::{Predicate, deeper};
 
 impl Walk<'_> {
@@ -34,21 +34,21 @@ impl Walk<'_> {
         self.column(expression).unwrap_or_else(|| {
             let parts = self.references(expression);
             let item = parts.first().and_then(|first| first.item);
-            Reference { item, lineage: self.ledger.merge(parts.iter().map(|part| &part.lineage), false) }
+            Reference { item, lineage: self.tally.merge(parts.iter().map(|part| &part.lineage), false) }
         })
     }
 
     /// Ends a step whose conditions gave `tests`.
-    pub fn settle(&mut self, step: &str, tests: Vec<Found>, dropping: Range<Item>) {
-        let described = |(source, predicate): (Source, Option<Predicate>)| {
+    pub fn end_step(&mut self, step: &str, tests: Vec<Found>, dropping: Range<Item>) {
+        let described = |(source, predicate): (BaseColumn, Option<Predicate>)| {
             let kind = predicate.map(|predicate| format!(" {}", predicate.as_str()));
-            self.ledger.copy(source.column) + &kind.unwrap_or_default()
+            self.tally.copy(source.column) + &kind.unwrap_or_default()
         };
         let columns: Vec<String> = tests.iter().filter_map(Found::test).map(described).collect();
         if !columns.is_empty() || step != "filter" {
             self.step(step, columns);
         }
-        self.ledger.settle(tests, dropping);
+        self.tally.end_condition(tests, dropping);
     }
 
     /// `SortMergeJoin [left#1], [right#2], Inner, condition`. True if the right side's columns come out too.
@@ -56,7 +56,7 @@ impl Walk<'_> {
         let mut tests = Vec::new();
         for (this, that) in list(pieces, 0).into_iter().zip(list(pieces, 1)) {
             let (this, that) = (self.value(this), self.value(that));
-            self.ledger.join(&mut tests, &this, &that);
+            self.tally.join(&mut tests, &this, &that);
         }
         let mut kind = "Inner";
         for (at, part) in separated(pieces, Comma).into_iter().enumerate() {
@@ -79,11 +79,11 @@ impl Walk<'_> {
             "FullOuter" => 0..0,
             _ => left..usize::MAX,
         };
-        self.settle(&format!("{} join", kind.trim_end_matches("Join").to_lowercase()), tests, dropping);
-        self.ledger.pad(match kind {
-            "LeftOuter" => right..self.ledger.next_item(),
+        self.end_step(&format!("{} join", kind.trim_end_matches("Join").to_lowercase()), tests, dropping);
+        self.tally.pad(match kind {
+            "LeftOuter" => right..self.tally.next_item(),
             "RightOuter" => left..right,
-            "FullOuter" => left..self.ledger.next_item(),
+            "FullOuter" => left..self.tally.next_item(),
             _ => 0..0,
         });
         kind == "Inner" || kind.ends_with("Outer")
@@ -92,20 +92,20 @@ impl Walk<'_> {
     /// Spark adds `isnotnull` for each column that a join or filter tests, and `size > 0` too for one that is
     /// exploded. The rest are the user's.
     pub fn null_tests(&mut self) {
-        let (mut tested, mut tests) = (self.ledger.tested(), Vec::new());
+        let (mut tested, mut tests) = (self.tally.tested(), Vec::new());
         tested.extend(&self.exploded);
         for column in std::mem::take(&mut self.not_null) {
             let sources = &column.lineage.sources;
-            if self.ledger.spend(sources.len()) && !sources.iter().any(|source| tested.contains(source)) {
-                self.ledger.filter(&mut tests, &column, Predicate::Null, false);
+            if self.tally.spend(sources.len()) && !sources.iter().any(|source| tested.contains(source)) {
+                self.tally.filter(&mut tests, &column, Predicate::Null, false);
             }
         }
-        self.settle("filter", tests, 0..0);
+        self.end_step("filter", tests, 0..0);
     }
 
     pub fn test(&mut self, condition: &[Piece], not: bool, tests: &mut Vec<Found>) {
         let condition = unbracketed(condition);
-        if !self.ledger.keep(1) || !self.ledger.spend(outermost(condition).count()) {
+        if !self.tally.keep(1) || !self.tally.spend(outermost(condition).count()) {
             return;
         }
         for connective in ["OR", "AND"] {
@@ -117,7 +117,7 @@ impl Walk<'_> {
                     deeper(|| self.test(branch, not, tests));
                 }
                 if (connective == "OR") != not {
-                    self.ledger.either(tests, &starts);
+                    self.tally.either(tests, &starts);
                 }
                 return;
             }
@@ -170,7 +170,7 @@ impl Walk<'_> {
             (predicate, not, self.column(left), self.column(right))
             && this.item != that.item
         {
-            return self.ledger.join(tests, &this, &that);
+            return self.tally.join(tests, &this, &that);
         }
         let constant = self.references(left).is_empty() || self.references(right).is_empty();
         let predicate = match (constant, not, predicate) {
@@ -187,6 +187,6 @@ impl Walk<'_> {
 
     fn filter(&mut self, side: &[Piece], predicate: Predicate, narrows: bool, tests: &mut Vec<Found>) {
         let column = self.value(side);
-        self.ledger.filter(tests, &column, predicate, narrows);
+        self.tally.filter(tests, &column, predicate, narrows);
     }
 }

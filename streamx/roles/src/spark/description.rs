@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::node::MOST_TEXT_BYTES;
 use super::pieces::{self, Piece};
-use crate::ledger::Ledger;
+use crate::tally::Tally;
 
 /// Later lines are not read.
 const MOST_LINES: usize = 500_000;
@@ -50,7 +50,7 @@ impl<'a> Description<'a> {
     }
 
     /// The pieces of the first list in an operator's text, in full if just one list here starts as it does.
-    pub fn output<'t>(&self, text: &'t str, ledger: &mut Ledger) -> Vec<Piece<'t>>
+    pub fn output<'t>(&self, text: &'t str, tally: &mut Tally) -> Vec<Piece<'t>>
     where
         'a: 't,
     {
@@ -60,7 +60,7 @@ impl<'a> Description<'a> {
             let letters = |text: &'t str| text.bytes().filter(|&byte| byte != b' ');
             let length = letters(kept).count();
             let candidates = self.outputs.get(first(kept)).into_iter().flatten();
-            let candidates = candidates.take_while(|full| ledger.spend(1) && ledger.read(full.len()));
+            let candidates = candidates.take_while(|full| tally.spend(1) && tally.read(full.len()));
             let mut matches = candidates.filter(|full| letters(full).take(length).eq(letters(kept)));
             matches.next().filter(|first| matches.all(|other| other == *first)).copied()
         };

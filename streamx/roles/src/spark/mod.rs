@@ -60,7 +60,7 @@ impl SparkPlan {
         read.sort_unstable();
         read.dedup();
         let written = walk.writes.first().map(|write| write.table.clone());
-        let roles = Roles { read, written, ..walk.ledger.finish()? };
+        let roles = Roles { read, written, ..walk.tally.finish()? };
         let normalised = walk.steps.join(" | ");
         Ok(SparkPlan {
             fingerprint: Fingerprint::of(&normalised),

@@ -9,23 +9,23 @@ use super::pieces::Piece::{self, Comma};
 use super::pieces::{groups, list, named, separated, split};
 use super::{SparkScan, SparkWrite, tables};
 use crate::deeper;
-use crate::ledger::Ledger;
-use crate::lineage::{Item, Reference, Source};
+use crate::lineage::{BaseColumn, Item, Reference};
+use crate::tally::Tally;
 
 /// An operator's output attributes, in order. It is empty if the plan does not show them.
 pub type Output = Vec<String>;
 
-/// What an operator costs of the ledger's budget, apart from its text.
+/// What an operator costs of the tally's budget, apart from its text.
 const NODE_STEPS: usize = 40;
 
 #[derive(Default)]
 pub struct Walk<'a> {
     pub description: Description<'a>,
-    pub ledger: Ledger,
+    pub tally: Tally,
     pub attributes: HashMap<String, Reference>,
     /// Tests that may be Spark's own, and the columns that would explain them.
     pub not_null: Vec<Reference>,
-    pub exploded: Vec<Source>,
+    pub exploded: Vec<BaseColumn>,
     /// The arguments of DISTINCT aggregates above. Spark groups by them, but the user did not.
     pub distinct: HashSet<String>,
     pub scans: Vec<SparkScan>,
@@ -52,7 +52,7 @@ impl<'a> Walk<'a> {
     }
 
     pub fn node(&mut self, node: &Node) -> Output {
-        if !self.ledger.read(node.bytes()) || !self.ledger.spend(NODE_STEPS) {
+        if !self.tally.read(node.bytes()) || !self.tally.spend(NODE_STEPS) {
             return Output::new();
         }
         let operator = node.operator();
@@ -77,7 +77,7 @@ impl<'a> Walk<'a> {
             distinct.into_iter().filter(|name| self.distinct.insert(name.clone())).collect();
         let mut inputs: Vec<(Item, Output, Vec<Reference>)> = Vec::new();
         for child in node.children.iter().filter(|child| !is_subquery(child)) {
-            let (first, output) = (self.ledger.next_item(), deeper(|| self.node(child)));
+            let (first, output) = (self.tally.next_item(), deeper(|| self.node(child)));
             // Branches of a union may use the same attributes for different columns.
             let columns = if operator == "Union" { self.columns(&output) } else { Vec::new() };
             inputs.push((first, output, columns));
@@ -85,11 +85,11 @@ impl<'a> Walk<'a> {
         for name in &distinct {
             self.distinct.remove(name);
         }
-        if !self.ledger.spend(inputs.iter().map(|input| 4 * input.1.len()).sum()) {
+        if !self.tally.spend(inputs.iter().map(|input| 4 * input.1.len()).sum()) {
             return Output::new();
         }
         let created = self.description.created.filter(|_| operator.contains("AsSelect"));
-        self.ledger.spend(created.map_or(0, str::len));
+        self.tally.spend(created.map_or(0, str::len));
         if let Some(write) = tables::write(node, created) {
             self.step("write", vec![tables::recurring(&write.table)]);
             self.writes.push(write);
@@ -98,13 +98,13 @@ impl<'a> Walk<'a> {
         match (operator, aggregate) {
             (_, Some((keys, functions, results))) => self.aggregate(keys, functions, results),
             ("Project", _) => {
-                let pieces = self.description.output(&node.text, &mut self.ledger);
+                let pieces = self.description.output(&node.text, &mut self.tally);
                 self.project(&list(&pieces, 0))
             }
             ("Filter", _) => {
                 let mut tests = Vec::new();
                 self.test(split(&node.text).get(1..).unwrap_or_default(), false, &mut tests);
-                self.settle("filter", tests, 0..usize::MAX);
+                self.end_step("filter", tests, 0..usize::MAX);
                 input
             }
             ("Union", _) => {
@@ -145,9 +145,9 @@ impl<'a> Walk<'a> {
     pub fn define(&mut self, attribute: &str, column: Reference) -> bool {
         if let Some(known) = self.attributes.get_mut(attribute) {
             *known = column;
-            return self.ledger.spend(1) && self.ledger.read(attribute.len());
+            return self.tally.spend(1) && self.tally.read(attribute.len());
         }
-        let is_paid = self.ledger.keep(1) && self.ledger.read(attribute.len());
+        let is_paid = self.tally.keep(1) && self.tally.read(attribute.len());
         if is_paid {
             self.attributes.insert(attribute.to_owned(), column);
         }
@@ -173,15 +173,15 @@ impl<'a> Walk<'a> {
 
     /// Makes each attribute of `output` stand for the columns at its position in all the branches.
     fn stack(&mut self, output: &[String], branches: &[&[Reference]]) {
-        if !self.ledger.spend(output.len().saturating_mul(branches.len())) {
+        if !self.tally.spend(output.len().saturating_mul(branches.len())) {
             return;
         }
         let mut items = branches.iter().map(|branch| branch.iter().filter_map(|column| column.item));
-        let filtered = items.all(|mut items| items.any(|item| self.ledger.is_filtered(item)));
-        let item = Some(self.ledger.item(filtered));
+        let filtered = items.all(|mut items| items.any(|item| self.tally.is_filtered(item)));
+        let item = Some(self.tally.item(filtered));
         for (at, name) in output.iter().enumerate() {
             let lineage =
-                self.ledger.merge(branches.iter().filter_map(|branch| Some(&branch.get(at)?.lineage)), true);
+                self.tally.merge(branches.iter().filter_map(|branch| Some(&branch.get(at)?.lineage)), true);
             self.define(name, Reference { item, lineage });
         }
     }
@@ -189,7 +189,7 @@ impl<'a> Walk<'a> {
     /// `Expand [[a#1, null, 0], [a#1, b#2, 1]], [a#7, b#8, gid#9]`, for grouping sets and DISTINCT aggregates.
     fn expand(&mut self, pieces: &[Piece]) -> Output {
         let mut rows = Vec::new();
-        if !self.ledger.keep(pieces.len() / 2) {
+        if !self.tally.keep(pieces.len() / 2) {
             return Output::new();
         }
         for row in list(pieces, 0) {
@@ -206,7 +206,7 @@ impl<'a> Walk<'a> {
     /// `Generate explode(a#1), [kept#2], false, [made#3]`
     fn generate(&mut self, pieces: &[Piece]) -> Output {
         let source = self.value(separated(pieces, Comma).first().copied().unwrap_or_default());
-        if self.ledger.keep(source.lineage.sources.len()) {
+        if self.tally.keep(source.lineage.sources.len()) {
             self.exploded.extend(source.lineage.sources.iter());
         }
         let made = outputs(pieces, groups(pieces, b'[').len().saturating_sub(1));

@@ -9,20 +9,19 @@ use super::pieces::{attributes, column_name, groups, list, named, separated, spl
 use super::{SparkScan, tables};
 use crate::lineage::{Lineage, Reference};
 
-/// What a scanned column costs of the ledger's budget, apart from its name.
+/// What a scanned column costs of the tally's budget, apart from its name.
 const COLUMN_STEPS: usize = 10;
 
 impl Walk<'_> {
     pub fn scan(&mut self, node: &Node) -> Output {
-        let pieces = self.description.output(&node.text, &mut self.ledger);
+        let pieces = self.description.output(&node.text, &mut self.tally);
         let lists = groups(&pieces, b'[');
         let items =
             lists.iter().find(|list| attributes(list).next().is_some()).map(|list| separated(list, Comma));
         let columns: Vec<(&str, String)> =
             items.iter().flatten().filter_map(|item| named(item).1.zip(column_name(item))).collect();
         let scan = tables::scan(node, columns.iter().map(|(_, name)| name.clone()).collect());
-        let (item, table) =
-            (self.ledger.item(false), scan.as_ref().map(|scan| self.ledger.name(&scan.table)));
+        let (item, table) = (self.tally.item(false), scan.as_ref().map(|scan| self.tally.name(&scan.table)));
         // A Hive scan may filter on partition columns that it does not output.
         let hive = node.text.starts_with("Scan hive") || node.operator() == "HiveTableScan";
         let text = if hive { split(&node.text) } else { Vec::new() };
@@ -31,7 +30,7 @@ impl Walk<'_> {
             .filter_map(|attribute| Some((attribute, column_name(&[Attribute(attribute)])?)));
         for (attribute, name) in &others.chain(columns.iter().cloned()).collect::<Vec<_>>() {
             let lineage =
-                table.map(|table| Lineage::of(Some(table), self.ledger.name(name))).unwrap_or_default();
+                table.map(|table| Lineage::of(Some(table), self.tally.name(name))).unwrap_or_default();
             if !self.define(attribute, Reference { item: Some(item), lineage }) {
                 return Output::new();
             }
@@ -46,7 +45,7 @@ impl Walk<'_> {
         let is_new = |scan: &SparkScan| scan.rows_accumulator.is_none_or(|id| self.counted.insert(id));
         self.scans.extend(scan.filter(is_new));
         // The results hold each column several times, even if its attribute is known.
-        self.ledger.spend(columns.iter().map(|(_, name)| COLUMN_STEPS + name.len()).sum());
+        self.tally.spend(columns.iter().map(|(_, name)| COLUMN_STEPS + name.len()).sum());
 
         // Other filters have an operator of their own.
         let partitions = split(node.detail("PartitionFilters").unwrap_or_default());
@@ -54,7 +53,7 @@ impl Walk<'_> {
         for filter in list(&partitions, 0).into_iter().chain(hive_filters(&text)) {
             self.test(filter, false, &mut tests);
         }
-        self.settle("filter", tests, 0..usize::MAX);
+        self.end_step("filter", tests, 0..usize::MAX);
         columns.into_iter().map(|(attribute, _)| attribute.to_owned()).collect()
     }
 

@@ -7,8 +7,8 @@ use sqlparser::ast::{BinaryOperator, Expr, Function, FunctionArguments, InTarget
 use super::expression::{argument, unbracketed};
 use super::grammar::WILDCARD;
 use super::query::Walk;
-use crate::ledger::Found;
 use crate::lineage::{Item, Reference};
+use crate::tally::Found;
 use crate::{Predicate, deeper};
 
 /// One side of a comparison.
@@ -24,7 +24,7 @@ impl Walk<'_> {
     pub fn condition(&mut self, condition: &Expr, dropping: Range<Item>) {
         let mut tests = Vec::new();
         self.test(condition, false, &mut tests);
-        self.ledger.settle(tests, dropping);
+        self.tally.end_condition(tests, dropping);
     }
 
     fn test(&mut self, condition: &Expr, not: bool, tests: &mut Vec<Found>) {
@@ -47,7 +47,7 @@ impl Walk<'_> {
                     }
                 }
                 if (*op == Or) != not {
-                    self.ledger.either(tests, &starts);
+                    self.tally.either(tests, &starts);
                 }
             }
             Expr::BinaryOp { left, op: op @ (Eq | NotEq | Spaceship), right } => {
@@ -61,7 +61,7 @@ impl Walk<'_> {
                             && !not
                             && (this.item != that.item || this.item.is_none()) =>
                     {
-                        self.ledger.join(tests, this, that);
+                        self.tally.join(tests, this, that);
                     }
                     _ => self.compare(left, right, predicate, tests),
                 }
@@ -145,7 +145,7 @@ impl Walk<'_> {
         let predicate = if side.bare { predicate } else { Predicate::Other };
         let one_item = side.columns.windows(2).all(|pair| pair[0].item == pair[1].item);
         for column in &side.columns {
-            self.ledger.filter(tests, column, predicate, narrows && one_item);
+            self.tally.filter(tests, column, predicate, narrows && one_item);
         }
     }
 }

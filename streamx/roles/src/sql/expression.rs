@@ -45,7 +45,7 @@ impl Walk<'_> {
         }
         let searched = self.scopes.iter().map(|scope| 1 + (scope.entries.len() + scope.merged.len()) / 4);
         let steps = searched.sum::<usize>() + self.lambda_parameters.len() / 16;
-        if !self.ledger.spend(steps) || self.lambda_parameters.contains(&names[0]) {
+        if !self.tally.spend(steps) || self.lambda_parameters.contains(&names[0]) {
             return None;
         }
         let qualified = self.scopes.iter().rev().find_map(|scope| {
@@ -53,10 +53,10 @@ impl Walk<'_> {
         });
         let (mut reference, at) = match qualified {
             Some((entry, at)) => {
-                let found = scope::among(std::slice::from_ref(entry), names[at], &mut self.ledger);
+                let found = scope::among(std::slice::from_ref(entry), names[at], &mut self.tally);
                 (Reference { item: Some(entry.item), ..found }, at)
             }
-            None => (scope::resolve(&self.scopes, names[0], &mut self.ledger), 0),
+            None => (scope::resolve(&self.scopes, names[0], &mut self.tally), 0),
         };
         reference.lineage.bare &= at + 1 == names.len();
         Some(reference)
@@ -68,7 +68,7 @@ impl Walk<'_> {
         }
         let mut references = Vec::new();
         self.references(expression, &mut references);
-        self.ledger.merge(references.iter().map(|reference| &reference.lineage), false)
+        self.tally.merge(references.iter().map(|reference| &reference.lineage), false)
     }
 
     /// Adds the columns that are outside aggregates, windows and subqueries, and walks those.
@@ -176,7 +176,7 @@ impl Walk<'_> {
         for argument in arguments.chain(ordered.map(|key| &key.expr)) {
             let lineage = self.lineage(argument);
             if aggregate {
-                self.ledger.note(&lineage, Role::Measure);
+                self.tally.note(&lineage, Role::Measure);
             }
         }
         if let Some(condition) = &function.filter {
@@ -184,7 +184,7 @@ impl Walk<'_> {
         }
         if let Some(WindowType::WindowSpec(window)) = &function.over {
             let keys = Vec::from_iter(window.partition_by.iter().map(|key| self.lineage(key)));
-            let keys = self.ledger.merge(keys.iter().filter(|key| key.bare), true);
+            let keys = self.tally.merge(keys.iter().filter(|key| key.bare), true);
             self.window_keys.push(keys);
             window.order_by.iter().for_each(|key| self.references(&key.expr, &mut Vec::new()));
         }

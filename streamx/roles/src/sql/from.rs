@@ -20,15 +20,15 @@ impl Walk<'_> {
     }
 
     pub fn joined_tables(&mut self, tables: &TableWithJoins) {
-        let (first_item, first_entry) = (self.ledger.next_item(), self.scope().entries.len());
+        let (first_item, first_entry) = (self.tally.next_item(), self.scope().entries.len());
         deeper(|| self.factor(&tables.relation));
         tables.joins.iter().for_each(|join| self.join(join, first_item, first_entry));
     }
 
     fn join(&mut self, join: &Join, left_item: Item, left: usize) {
-        let (right_item, right) = (self.ledger.next_item(), self.scope().entries.len());
+        let (right_item, right) = (self.tally.next_item(), self.scope().entries.len());
         self.factor(&join.relation);
-        if self.ledger.check().is_err() {
+        if self.tally.check().is_err() {
             return;
         }
         use JoinOperator::*;
@@ -57,7 +57,7 @@ impl Walk<'_> {
                 };
                 let joined = &self.scope().entries[left..];
                 let steps = joined.iter().map(|entry| 1 + entry.relation.columns.len()).sum();
-                if !self.ledger.spend(steps) {
+                if !self.tally.spend(steps) {
                     return;
                 }
                 let entries = &self.scope().entries;
@@ -69,17 +69,17 @@ impl Walk<'_> {
         let mut tests = Vec::new();
         for name in shared {
             let searched = self.scope().merged.len();
-            if !self.ledger.spend(searched / 4) {
+            if !self.tally.spend(searched / 4) {
                 return;
             }
             let (this, that) = self.using(name, left_item, left, right);
-            self.ledger.join(&mut tests, &this, &that);
+            self.tally.join(&mut tests, &this, &that);
         }
-        self.ledger.settle(tests, dropping);
-        self.ledger.pad(match join.join_operator {
-            Left(_) | LeftOuter(_) => right_item..self.ledger.next_item(),
+        self.tally.end_condition(tests, dropping);
+        self.tally.pad(match join.join_operator {
+            Left(_) | LeftOuter(_) => right_item..self.tally.next_item(),
             Right(_) | RightOuter(_) => left_item..right_item,
-            FullOuter(_) => left_item..self.ledger.next_item(),
+            FullOuter(_) => left_item..self.tally.next_item(),
             _ => 0..0,
         });
         if matches!(join.join_operator, Semi(_) | LeftSemi(_) | Anti(_) | LeftAnti(_)) {
@@ -94,10 +94,10 @@ impl Walk<'_> {
             scope.merged.iter().position(|(merged, both)| *merged == name && both.item >= Some(left_item));
         let this = match earlier {
             Some(at) => scope.merged.remove(at).1,
-            None => scope::among(&scope.entries[left..right], name, &mut self.ledger),
+            None => scope::among(&scope.entries[left..right], name, &mut self.tally),
         };
-        let that = scope::among(&scope.entries[right..], name, &mut self.ledger);
-        let lineage = self.ledger.merge([&this.lineage, &that.lineage], true);
+        let that = scope::among(&scope.entries[right..], name, &mut self.tally);
+        let lineage = self.tally.merge([&this.lineage, &that.lineage], true);
         scope.merged.push((name, Reference { item: this.item.or(that.item), lineage }));
         *self.scope() = scope;
         (this, that)
@@ -157,18 +157,18 @@ impl Walk<'_> {
             }
             None => relation,
         };
-        let item = self.ledger.item(relation.filtered);
+        let item = self.tally.item(relation.filtered);
         self.scope().entries.push(Entry { item, qualifier, relation });
     }
 
     fn table(&mut self, name: &ObjectName, parts: &[Name]) -> Rc<Relation> {
-        self.ledger.spend(self.ctes.len() / 16);
+        self.tally.spend(self.ctes.len() / 16);
         if let Some((_, cte)) = self.ctes.iter().rev().find(|(cte, _)| parts == [*cte]) {
             return cte.clone();
         }
         let parts = name.0.iter().filter_map(|part| part.as_ident()).map(|part| part.value.as_str());
         match TableName::from_parts(parts) {
-            Some(name) => self.catalog.read(name, &mut self.ledger),
+            Some(name) => self.tables.read(name, &mut self.tally),
             None => Rc::new(Relation::unknown()),
         }
     }
@@ -186,7 +186,7 @@ impl Walk<'_> {
             return Rc::new(Relation::unknown());
         };
         let count = count + usize::from(!ordinality);
-        let all = self.ledger.merge(&parts, false);
+        let all = self.tally.merge(&parts, false);
         let one_each = count == parts.len() && parts.iter().all(|part| !part.sources.is_empty());
         let lineage =
             |at: usize| if one_each { Lineage { bare: false, ..parts[at].clone() } } else { all.clone() };

@@ -2,7 +2,6 @@
 //! `statement` has reduced them to queries and `simplify` to common syntax, the parser. The other files walk the
 //! parser's tree.
 
-mod catalog;
 mod condition;
 mod expression;
 mod from;
@@ -17,6 +16,7 @@ mod select;
 mod simplify;
 mod slips;
 mod statement;
+mod tables;
 mod token;
 
 use std::fmt;
@@ -162,8 +162,8 @@ impl Sql {
     pub fn tables(&self) -> Result<Vec<TableName>, Unanalysed> {
         let context = Context::default();
         let walk = self.walk(&context)?;
-        walk.ledger.check()?;
-        Ok(walk.catalog.named())
+        walk.tally.check()?;
+        Ok(walk.tables.named())
     }
 
     fn walk<'a>(&self, context: &'a Context) -> Result<Walk<'a>, Unanalysed> {

@@ -4,17 +4,17 @@ use std::rc::Rc;
 
 use sqlparser::ast::{Expr, Ident, ObjectName, OrderByKind, Query, SetExpr, TableAlias};
 
-use super::catalog::Catalog;
 use super::scope::{Relation, Scope};
 use super::statement::Target;
+use super::tables::Tables;
 use super::{Context, Dialect};
-use crate::ledger::Ledger;
 use crate::lineage::{Lineage, Name};
+use crate::tally::Tally;
 use crate::{Roles, Unanalysed, deeper};
 
 pub struct Walk<'a> {
-    pub ledger: Ledger,
-    pub catalog: Catalog<'a>,
+    pub tally: Tally,
+    pub tables: Tables<'a>,
     /// In each of these the innermost is the last.
     pub scopes: Vec<Scope>,
     pub ctes: Vec<(Name, Rc<Relation>)>,
@@ -27,8 +27,8 @@ pub struct Walk<'a> {
 impl<'a> Walk<'a> {
     pub fn new(context: &'a Context, dialect: Dialect) -> Self {
         Walk {
-            ledger: Ledger::default(),
-            catalog: Catalog::new(context, dialect),
+            tally: Tally::default(),
+            tables: Tables::new(context, dialect),
             scopes: Vec::new(),
             ctes: Vec::new(),
             lambda_parameters: Vec::new(),
@@ -41,19 +41,19 @@ impl<'a> Walk<'a> {
     pub fn store(&mut self, target: Target, result: Relation) {
         match target {
             Target::None => {}
-            Target::Table(name) => self.catalog.write(name),
-            Target::View(name) => self.ctes.push((self.ledger.name(&name.table), Rc::new(result))),
+            Target::Table(name) => self.tables.write(name),
+            Target::View(name) => self.ctes.push((self.tally.name(&name.table), Rc::new(result))),
         }
     }
 
     pub fn finish(mut self) -> Result<Roles, Unanalysed> {
-        let read = self.catalog.tables_read(&mut self.ledger);
-        let written = self.catalog.table_written();
-        Ok(Roles { read, written, ..self.ledger.finish()? })
+        let read = self.tables.tables_read(&mut self.tally);
+        let written = self.tables.table_written();
+        Ok(Roles { read, written, ..self.tally.finish()? })
     }
 
     pub fn name(&mut self, ident: &Ident) -> Name {
-        self.ledger.name(&ident.value)
+        self.tally.name(&ident.value)
     }
 
     pub fn names(&mut self, name: &ObjectName) -> Vec<Name> {
@@ -87,7 +87,7 @@ impl<'a> Walk<'a> {
             };
             let mut result = self.body(&query.body, &order, recursive);
             let is_limited = query.fetch.is_some() || query.limit_clause.is_some();
-            if is_limited && self.ledger.spend(result.columns.len()) {
+            if is_limited && self.tally.spend(result.columns.len()) {
                 result.columns.iter_mut().for_each(|column| column.lineage.fenced = true);
             }
             self.ctes.truncate(outer);
@@ -115,7 +115,7 @@ impl<'a> Walk<'a> {
                     self.define(alias, branches[0].clone());
                 }
                 branches.extend(rest.into_iter().rev().map(|branch| self.body(branch, &[], None)));
-                Relation::union(&branches, &mut self.ledger)
+                Relation::union(&branches, &mut self.tally)
             }
             SetExpr::Values(values) => {
                 values.rows.iter().flat_map(|row| &row.content).for_each(|value| drop(self.lineage(value)));

@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use crate::ledger::Ledger;
 use crate::lineage::{Item, Lineage, Name, Reference};
+use crate::tally::Tally;
 
 #[derive(Clone, Debug)]
 pub struct Column {
@@ -57,8 +57,8 @@ impl Relation {
     }
 
     /// A set operation. Events do not give the order of a table's columns, so under a star they match by name.
-    pub fn union(branches: &[Relation], ledger: &mut Ledger) -> Relation {
-        if !ledger.spend(branches[0].columns.len().saturating_mul(branches.len())) {
+    pub fn union(branches: &[Relation], tally: &mut Tally) -> Relation {
+        if !tally.spend(branches[0].columns.len().saturating_mul(branches.len())) {
             return Relation::unknown();
         }
         let mut union = branches[0].clone();
@@ -67,7 +67,7 @@ impl Relation {
             for branch in branches {
                 let found = if branches[0].open.is_empty() && branch.open.is_empty() {
                     branch.columns.get(at)
-                } else if ledger.spend(branch.columns.len()) {
+                } else if tally.spend(branch.columns.len()) {
                     branch.columns.iter().find(|other| other.name.is_some() && other.name == column.name)
                 } else {
                     break;
@@ -77,7 +77,7 @@ impl Relation {
                     found.map(|found| found.lineage.clone()).or(lost.map(|name| Lineage::of(None, name))),
                 );
             }
-            column.lineage = ledger.merge(&parts, true);
+            column.lineage = tally.merge(&parts, true);
         }
         union.filtered = branches.iter().all(|branch| branch.filtered);
         union
@@ -110,10 +110,10 @@ impl Scope {
         })
     }
 
-    pub fn known(&self, name: Name, ledger: &mut Ledger) -> Option<Reference> {
+    pub fn known(&self, name: Name, tally: &mut Tally) -> Option<Reference> {
         match self.merged.iter().rev().find(|(merged, _)| *merged == name) {
             Some((_, reference)) => Some(reference.clone()),
-            None => known(&self.entries, name, ledger),
+            None => known(&self.entries, name, tally),
         }
     }
 }
@@ -123,10 +123,10 @@ pub fn unresolved(name: Name) -> Reference {
 }
 
 /// The column, if some entry is known to have it. Were another to have it too, the query would have failed.
-fn known(entries: &[Entry], name: Name, ledger: &mut Ledger) -> Option<Reference> {
+fn known(entries: &[Entry], name: Name, tally: &mut Tally) -> Option<Reference> {
     let mut found: Option<Reference> = None;
     for entry in entries {
-        if !ledger.spend(1 + (entry.relation.columns.len() + entry.relation.open.len()) / 16) {
+        if !tally.spend(1 + (entry.relation.columns.len() + entry.relation.open.len()) / 16) {
             break;
         }
         for column in entry.relation.columns.iter().filter(|column| column.name == Some(name)) {
@@ -151,14 +151,14 @@ fn by_elimination<'a>(entries: impl Iterator<Item = &'a Entry>, name: Name) -> R
 }
 
 /// A column that must be in one of `entries`.
-pub fn among(entries: &[Entry], name: Name, ledger: &mut Ledger) -> Reference {
-    known(entries, name, ledger).unwrap_or_else(|| by_elimination(entries.iter(), name))
+pub fn among(entries: &[Entry], name: Name, tally: &mut Tally) -> Reference {
+    known(entries, name, tally).unwrap_or_else(|| by_elimination(entries.iter(), name))
 }
 
 /// An unqualified column. The innermost scope is the last.
-pub fn resolve(scopes: &[Scope], name: Name, ledger: &mut Ledger) -> Reference {
+pub fn resolve(scopes: &[Scope], name: Name, tally: &mut Tally) -> Reference {
     for (depth, scope) in scopes.iter().enumerate().rev() {
-        let Some(found) = scope.known(name, ledger) else { continue };
+        let Some(found) = scope.known(name, tally) else { continue };
         let inner = scopes[depth + 1..].iter().flat_map(|scope| &scope.entries);
         let mut open = inner.flat_map(|entry| &entry.relation.open);
         return if open.all(|open| open.listed) { found } else { unresolved(name) };

@@ -12,7 +12,7 @@ use crate::lineage::Lineage;
 
 impl Walk<'_> {
     pub fn select(&mut self, select: &Select, order: &[&Expr]) -> Relation {
-        let (first, outer_windows) = (self.ledger.next_item(), self.window_keys.len());
+        let (first, outer_windows) = (self.tally.next_item(), self.window_keys.len());
         self.scopes.push(Scope::default());
         select.from.iter().for_each(|tables| self.joined_tables(tables));
         if let Some(condition) = &select.selection {
@@ -31,7 +31,7 @@ impl Walk<'_> {
         match &select.group_by {
             GroupByExpr::All(_) => {
                 for (column, _) in result.columns.iter().zip(plain).filter(|(_, plain)| *plain) {
-                    self.ledger.note(&column.lineage, Role::Dimension);
+                    self.tally.note(&column.lineage, Role::Dimension);
                 }
             }
             GroupByExpr::Expressions(keys, modifiers) => {
@@ -50,7 +50,7 @@ impl Walk<'_> {
             self.fence(&mut result, &keys);
         }
         let scope = self.scopes.pop().unwrap_or_default();
-        result.filtered = scope.entries.iter().any(|entry| self.ledger.is_filtered(entry.item));
+        result.filtered = scope.entries.iter().any(|entry| self.tally.is_filtered(entry.item));
         result.open.sort_unstable();
         result.open.dedup();
         result
@@ -59,7 +59,7 @@ impl Walk<'_> {
     /// A window needs every row of a partition, so only a test of its `keys` can be moved beneath it.
     fn fence(&mut self, result: &mut Relation, keys: &Lineage) {
         for Column { lineage, .. } in &mut result.columns {
-            if !self.ledger.spend(1 + lineage.sources.len()) {
+            if !self.tally.spend(1 + lineage.sources.len()) {
                 return;
             }
             lineage.fenced |=
@@ -93,7 +93,7 @@ impl Walk<'_> {
     pub fn star(&mut self, qualifier: Option<&ObjectName>, result: &mut Relation) -> bool {
         let qualifier = qualifier.map(|name| self.names(name));
         let Some(scope) = self.scopes.last() else { return false };
-        if !self.ledger.spend(scope.entries.len() / 4) || !self.ledger.keep(scope.merged.len()) {
+        if !self.tally.spend(scope.entries.len() / 4) || !self.tally.keep(scope.merged.len()) {
             return false;
         }
         let (entries, merged) = match &qualifier {
@@ -107,7 +107,7 @@ impl Walk<'_> {
         }
         result.columns.extend(merged.iter().map(|(name, both)| Column::new(*name, both.lineage.clone())));
         for relation in entries.iter().map(|entry| &entry.relation) {
-            if self.ledger.keep((relation.columns.len() + relation.open.len()) * (1 + merged.len() / 16)) {
+            if self.tally.keep((relation.columns.len() + relation.open.len()) * (1 + merged.len() / 16)) {
                 let own = |column: &&Column| merged.iter().all(|(name, _)| column.name != Some(*name));
                 result.columns.extend(relation.columns.iter().filter(own).cloned());
                 result.open.extend(&relation.open);
@@ -132,15 +132,15 @@ impl Walk<'_> {
             _ => None,
         };
         let lineage = lineage.unwrap_or_else(|| self.lineage(key));
-        self.ledger.note(&lineage, Role::Dimension);
+        self.tally.note(&lineage, Role::Dimension);
     }
 
     /// A column of the FROM clause comes before an alias of the same name.
     fn select_alias(&mut self, ident: &Ident, selected: &[Column]) -> Option<Lineage> {
         let name = self.name(ident);
         let scope = self.scopes.last()?;
-        if !self.ledger.spend((selected.len() + scope.merged.len()) / 16)
-            || scope.known(name, &mut self.ledger).is_some()
+        if !self.tally.spend((selected.len() + scope.merged.len()) / 16)
+            || scope.known(name, &mut self.tally).is_some()
         {
             return None;
         }

@@ -21,13 +21,13 @@ mod tests;
 mod yardstick;
 
 use streamx_lake::Lake;
-use streamx_usage::Scope;
+use streamx_usage::{Scope, scan, unread};
 
 use self::advice::Advised;
 use self::model::Model;
 pub use self::question::Question;
 use self::report::Report;
-use crate::latest::{Version, version};
+use crate::latest::Version;
 
 /// Over all clusters.
 const MOST_REPLAYED: usize = 100_000;
@@ -39,21 +39,24 @@ pub struct Study {
     scope: Scope,
     version: Version,
     ends: Option<(i64, i64)>,
+    warning: Option<String>,
 }
 
 impl Study {
     pub async fn of(lake: &Lake, scope: &Scope) -> streamx_lake::Result<Self> {
-        let version = lake.read(version);
-        let load::Loaded { histories, truncated, ends } = load::load(lake, scope, MOST_REPLAYED).await?;
+        let version = Version::of(lake);
+        let load::Loaded { histories, truncated, ends } =
+            scan::retrying(|| load::load(lake, scope, MOST_REPLAYED)).await?;
+        let warning = unread::warning(lake, scope).await?;
         let clusters = histories.into_iter().map(|history| Advised::of(Model::learn(history))).collect();
-        Ok(Self { clusters, truncated, scope: scope.clone(), version, ends })
+        Ok(Self { clusters, truncated, scope: scope.clone(), version, ends, warning })
     }
 
     /// Whether `scope` holds the same queries. A range such as "the last day" moves between two questions.
     pub fn serves(&self, lake: &Lake, scope: &Scope) -> bool {
         let Some((first, last)) = self.ends else { return false };
         let (own, asked) = (self.scope.range(), scope.range());
-        self.version == lake.read(version)
+        self.version == Version::of(lake)
             && (&self.scope.filters, self.scope.from.is_some()) == (&scope.filters, scope.from.is_some())
             && (own.start..=first).contains(&asked.start)
             && (last + 1..=own.end).contains(&asked.end)
@@ -65,7 +68,7 @@ impl Study {
     }
 
     fn notes(&self, queries: usize) -> Vec<String> {
-        let mut notes = Vec::new();
+        let mut notes = Vec::from_iter(self.warning.clone());
         if queries == 0 {
             notes.push("No queries were found. `streamx usage update` derives them from events.".into());
         }

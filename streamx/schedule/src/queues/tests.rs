@@ -95,7 +95,14 @@ fn ask(histories: Vec<History>, flags: &str) -> anyhow::Result<Report> {
         question: Question,
     }
     let clusters = histories.into_iter().map(|history| Advised::of(Model::learn(history))).collect();
-    let study = Study { clusters, truncated: false, scope: Scope::default(), version: None, ends: None };
+    let study = Study {
+        clusters,
+        truncated: false,
+        scope: Scope::default(),
+        version: Version::default(),
+        ends: None,
+        warning: None,
+    };
     study.answer(&Flags::try_parse_from(flags.split_whitespace())?.question)
 }
 

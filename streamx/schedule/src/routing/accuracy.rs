@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use streamx_lake::{Lake, Result};
-use streamx_usage::Scope;
 use streamx_usage::figures::quantile;
+use streamx_usage::{Scope, scan, unread};
 
 use super::experience::{COLUMNS, Experience, MOST_LEARNT};
 use super::predictor::{Basis, Cost, Predictor, Runs};
@@ -25,6 +25,8 @@ pub struct Accuracy {
     pub by_basis: BTreeMap<Basis, Scores>,
     /// For comparison: the same queries, each guessed to be like the few before it.
     pub baseline: Option<Scores>,
+    /// What the report had to do without.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -46,7 +48,8 @@ pub struct Errors {
 }
 
 pub async fn measure(lake: &Lake, scope: &Scope, routes: &Routes) -> Result<Accuracy> {
-    let Latest { rows, truncated } = latest(lake, scope, &COLUMNS, MOST_LEARNT, Experience::of).await?;
+    let Latest { rows, truncated } =
+        scan::retrying(|| latest(lake, scope, &COLUMNS, MOST_LEARNT, Experience::of)).await?;
     let mut arrivals = Vec::from_iter(rows.iter().map(|(end, query)| (query.submitted.min(*end), query)));
     arrivals.sort_by_key(|(submitted, _)| *submitted);
     let (mut predictor, mut recent, mut ended) =
@@ -71,6 +74,7 @@ pub async fn measure(lake: &Lake, scope: &Scope, routes: &Routes) -> Result<Accu
             .filter_map(|(basis, pairs)| Some((*basis, scores(pairs, routes)?)))
             .collect(),
         baseline: scores(&baseline, routes),
+        warnings: Vec::from_iter(unread::warning(lake, scope).await?),
     })
 }
 

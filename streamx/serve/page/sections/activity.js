@@ -11,7 +11,7 @@ import { empty, tile } from "../lib/parts.js";
  * @typedef {{ queries: number, failed: number, spilling: number, queued_us: number, longest_queued_us: number,
  *   running_us: number, cpu_us: number, read_bytes: number }} Load
  * @typedef {{ from: string, to: string, newest_query: string | null, clusters: string[], total: Load,
- *   previous: Load | null, first_step: string, step_s: number, steps: Load[] }} Report
+ *   previous: Load | null, first_step: string, step_s: number, steps: Load[], warnings: string[] }} Report
  */
 
 const MICROS = 1e6;
@@ -34,7 +34,8 @@ function render(report) {
   offerClusters(report.clusters);
   suggestPeriod(from, to);
   hasNoQueries = !report.newest_query;
-  if (!report.total.queries) return [nothing(report.newest_query)];
+  const warnings = report.warnings.map((warning) => html("p", { class: "notice" }, warning));
+  if (!report.total.queries) return [...warnings, nothing(report.newest_query)];
 
   const { steps } = report;
   const axis = { from: Date.parse(report.first_step), step: report.step_s * 1000, zoom };
@@ -63,7 +64,8 @@ function render(report) {
     ],
   });
   const charts = [volume, waits].map((chart) => html("div", { class: "card" }, chart));
-  return [html("dl", { class: "tiles card" }, ...tiles(report)), html("div", { class: "halves" }, ...charts)];
+  const totals = html("dl", { class: "tiles card" }, ...tiles(report));
+  return [...warnings, totals, html("div", { class: "halves" }, ...charts)];
 }
 
 /** @param {Report} report */

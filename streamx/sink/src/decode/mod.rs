@@ -112,7 +112,7 @@ impl Decoder {
     #[inline]
     fn compress_if_due(&mut self) -> Result<()> {
         if self.buffers.needs_compressing() {
-            self.buffers.compress(&self.shredder, self.view.timestamps)?;
+            self.buffers.compress(&self.shredder)?;
         }
         Ok(())
     }

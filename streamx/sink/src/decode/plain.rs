@@ -157,8 +157,7 @@ impl Decoder {
                     return Outcome::Rejected(format!("event {index} of the batch: {reason}"));
                 }
             }
-            buffers +=
-                rehearsal.opened_in.take().map_or(0, |table| self.shredder.layout(table).columns.len());
+            buffers += rehearsal.opened_in.take().map_or(0, |table| self.shredder.shape(table).columns.len());
             if buffers > MAX_BATCH_BUFFERS {
                 return Outcome::Rejected(format!(
                     "the batch spreads over too many tables and hours: its files would have over \

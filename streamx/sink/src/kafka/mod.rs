@@ -79,6 +79,6 @@ impl KafkaReader {
 
 /// Two lakes, or a lake and its copy, must never split one topic between them.
 pub fn group_name(lake: &Lake) -> String {
-    let id = lake.read(|state| state.id.chars().take(16).collect::<String>());
+    let id = lake.id().chars().take(16).collect::<String>();
     format!("streamx-{id}-{:08x}", crc32fast::hash(lake.store.location().as_bytes()))
 }

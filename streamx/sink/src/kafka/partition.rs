@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
 use metricsd_config::kafka::TopicDescription;
-use streamx_lake::log::{Advance, Reread};
+use streamx_lake::ingest::{Advance, Reread};
 
 use crate::feed::Source;
 use crate::metrics::METRICS;

@@ -6,7 +6,7 @@ use metricsd_schemas::heartbeat::HEARTBEAT_TYPE;
 use metricsd_schemas::id::EventId;
 use metricsd_schemas::record::{Record, RecordReader};
 use metricsd_schemas::time;
-use streamx_lake::log::{Advance, Reread};
+use streamx_lake::ingest::{Advance, Progress, Reread};
 use streamx_lake::{Lake, Result};
 
 use crate::decode::{Job, Raw};
@@ -34,14 +34,16 @@ pub(crate) struct Pending {
     oldest_received: Option<i64>,
     /// When the latest record was read.
     heard: i64,
+    rows: usize,
+    /// Those of the rows that only say that their agent still runs.
+    routine_heartbeats: usize,
 }
 
 impl Pending {
     /// Starts from the log's positions, as the lake last read them.
     pub fn new(lake: Arc<Lake>, settings: &Arc<WorkerSettings>, sources: Vec<Source>) -> Self {
-        let logged =
-            |source: &Source| lake.read(|state| state.sources.get(&source.name).cloned().unwrap_or_default());
-        let start = |logged: streamx_lake::log::Source| {
+        let logged = |source: &Source| lake.source(&source.name).unwrap_or_default();
+        let start = |logged: Progress| {
             let (position, newest_record) = (logged.position, logged.newest_record);
             (Advance { from: position, to: position, newest_record, ..Advance::default() }, logged.reread)
         };
@@ -56,6 +58,8 @@ impl Pending {
             pool,
             oldest_received: None,
             heard: 0,
+            rows: 0,
+            routine_heartbeats: 0,
         }
     }
 
@@ -112,6 +116,7 @@ impl Pending {
             new.push(record);
         }
         drop(reader);
+        self.rows += new.len();
         let taken = count - records.len();
         let rest = if taken == count {
             progress.iter().for_each(|(source, progress)| self.note_progress(*source, progress));
@@ -154,6 +159,7 @@ impl Pending {
                     now
                 };
                 self.streams.note_heartbeat(&raw.source.topic, id, time, &heartbeat);
+                self.routine_heartbeats += usize::from(id.number > 0 && !heartbeat.sealed);
             }
         }
         Ok(is_new)
@@ -175,16 +181,30 @@ impl Pending {
         }
     }
 
+    /// Whether the lake has begun to store times in another way than the rows here have them.
+    pub fn is_outdated(&self) -> bool {
+        self.pool.time_encoding != self.lake.time_encoding()
+    }
+
+    /// Whether a flush would bring nothing but routine heartbeats, for which no hour or gap waits.
+    pub fn has_only_heartbeats(&self) -> bool {
+        let has_mishap = |advance: &Advance| advance.rewound.is_some() || !advance.lost.is_empty();
+        self.rows > 0
+            && self.rows == self.routine_heartbeats
+            && !self.advances.iter().any(has_mishap)
+            && !self.is_awaited()
+    }
+
+    fn is_awaited(&self) -> bool {
+        let now = self.lake.env.now();
+        let mut sources = self.sources.iter().zip(&self.advances);
+        sources.any(|(source, advance)| has_news(advance) && self.lake.awaits_progress(&source.name, now))
+    }
+
     /// Everything so far as a flush, unless there is nothing to tell. The flush before must be committed.
     pub async fn take_flush(&mut self) -> Result<Option<Flush>> {
         self.pool.wait_until_working(0).await?;
-        let now = self.lake.env.now();
-        let has_moved = |advance: &Advance| advance.to != advance.from || advance.rewound.is_some();
-        let has_news = |advance: &Advance| has_moved(advance) || advance.read_through > 0;
-        let is_awaited = |(source, advance): (&Source, &Advance)| {
-            has_news(advance) && self.lake.read(|state| state.awaits_progress(&source.name, now))
-        };
-        if !(self.advances.iter().any(has_moved) || self.sources.iter().zip(&self.advances).any(is_awaited)) {
+        if !(self.advances.iter().any(has_moved) || self.is_awaited()) {
             return Ok(None);
         }
         let mut advances = Vec::new();
@@ -199,9 +219,24 @@ impl Pending {
             };
             advances.push((source.name.clone(), std::mem::replace(advance, next)));
         }
-        let (streams, oldest_received) = (self.streams.take_news(self.heard), self.oldest_received.take());
-        Ok(Some(Flush { files: self.pool.take(), streams, advances, oldest_received }))
+        self.rows = 0;
+        self.routine_heartbeats = 0;
+        Ok(Some(Flush {
+            files: self.pool.take(),
+            time_encoding: self.pool.time_encoding,
+            streams: self.streams.take_news(self.heard),
+            advances,
+            oldest_received: self.oldest_received.take(),
+        }))
     }
+}
+
+fn has_moved(advance: &Advance) -> bool {
+    advance.to != advance.from || advance.rewound.is_some()
+}
+
+fn has_news(advance: &Advance) -> bool {
+    has_moved(advance) || advance.read_through > 0
 }
 
 #[cfg(test)]

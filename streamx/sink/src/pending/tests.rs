@@ -23,10 +23,12 @@ async fn new_lake(folder: &tempfile::TempDir) -> Arc<Lake> {
 /// Reads records of these times from the source's start, after a rewind if it has a position.
 async fn read(lake: &Arc<Lake>, times: &[i64]) -> Flush {
     let settings = WorkerSettings {
-        flush_every: Duration::MAX,
+        flush_every: None,
         buffer_bytes: 1 << 20,
         decoders: 1,
         lateness: Duration::MAX,
+        grace: Duration::ZERO,
+        retention: None,
         declarations: Arc::new(Declarations::built_in()),
         routing: Routing::default(),
     };
@@ -44,7 +46,7 @@ async fn read(lake: &Arc<Lake>, times: &[i64]) -> Flush {
 /// Returns how many rows the table then has.
 async fn land(lake: &Arc<Lake>, times: &[i64]) -> u64 {
     read(lake, times).await.commit(lake.clone()).await.unwrap();
-    lake.read(|state| state.tables["t"].rows)
+    lake.table("t").unwrap().rows
 }
 
 #[tokio::test]

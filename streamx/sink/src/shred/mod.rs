@@ -20,10 +20,9 @@ use metricsd_schemas::declaration::Declarations;
 use metricsd_schemas::record::Format;
 use metricsd_schemas::{batch, time, without_bom};
 use streamx_lake::layout::Hour;
-use streamx_lake::log::Table;
 use streamx_lake::parquet::{Rows, Value};
 use streamx_lake::schema::{self, Column};
-use streamx_lake::{MAX_COLUMNS, WantedColumn};
+use streamx_lake::{MAX_COLUMNS, Table, WantedColumn};
 
 use self::find::Found;
 use self::plan::Plan;
@@ -50,7 +49,7 @@ pub struct Event<'a> {
 
 /// The lake, as the shredder needs it.
 pub trait Tables {
-    /// The table as the log has it, if it does. Only its columns and `created` are read.
+    /// The table as the log has it, if it does.
     fn table(&self, name: &str) -> Option<Table>;
     fn has_room_for(&self, name: &str) -> bool;
     /// Whether the lake has so many columns that undeclared tables must stay narrow.
@@ -60,15 +59,15 @@ pub trait Tables {
     fn now(&self) -> i64;
 }
 
-/// A table as its rows were laid out.
+/// Which table some rows are for, and the columns that it had when they were made.
 #[derive(Clone, Debug)]
-pub struct Layout {
+pub struct TableShape {
     pub name: String,
     pub created: u64,
     pub columns: Arc<Vec<Column>>,
 }
 
-/// Where rows go, by the table's index in [`Shredder::layout`] and the hour.
+/// Where rows go, by the table's index in [`Shredder::shape`] and the hour.
 pub trait Output {
     fn append(&mut self, table: usize, hour: Hour, fill: impl FnOnce(&mut Rows));
     /// The event just appended starts like JSON, but is not, and so has no fields.
@@ -116,8 +115,8 @@ impl Shredder {
         }
     }
 
-    pub fn layout(&self, table: usize) -> &Layout {
-        &self.plans[table].layout
+    pub fn shape(&self, table: usize) -> &TableShape {
+        &self.plans[table].shape
     }
 
     pub fn shred(&mut self, event: &Event<'_>, tables: &impl Tables, output: &mut impl Output) -> Outcome {
@@ -162,7 +161,7 @@ impl Shredder {
         let wanted_before = plan.wanted.len();
         let has_fields = walk::event(plan, row, event.dimensions, json, binary, received);
         self.wanted_columns += plan.wanted.len() - wanted_before;
-        if row.width() > plan.layout.columns.len() {
+        if row.width() > plan.shape.columns.len() {
             return Outcome::NeedsColumns;
         }
         let given = event.event_time.filter(|&given| time::is_plausible(given, received));
@@ -242,14 +241,14 @@ impl Shredder {
     /// The tables and columns to claim.
     pub fn wanted(&self) -> BTreeMap<String, Vec<WantedColumn>> {
         let waiting = self.plans.iter().filter(|plan| plan.is_waiting());
-        waiting.map(|plan| (plan.layout.name.clone(), plan.wanted.clone())).collect()
+        waiting.map(|plan| (plan.shape.name.clone(), plan.wanted.clone())).collect()
     }
 
     /// Takes the columns that others have claimed for the tables that wait. False if there are none.
     pub(crate) fn catch_up(&mut self, tables: &impl Tables) -> bool {
         let mut has_news = false;
         for plan in self.plans.iter_mut().filter(|plan| plan.is_waiting()) {
-            let Layout { name, created, columns } = &plan.layout;
+            let TableShape { name, created, columns } = &plan.shape;
             let has_grown = |table: &Table| {
                 (columns.is_empty() || table.created == *created)
                     && table.holds_events()
@@ -268,7 +267,7 @@ impl Shredder {
     /// whose rows so far fit no table.
     pub fn refresh(&mut self, tables: &impl Tables) -> Result<(), String> {
         for plan in self.plans.iter_mut().filter(|plan| plan.is_waiting()) {
-            let Layout { name, created, columns } = &plan.layout;
+            let TableShape { name, created, columns } = &plan.shape;
             // A job may have been first to create it. Its events then find that they have no table.
             match tables.table(name).filter(Table::holds_events) {
                 Some(table) if columns.is_empty() || table.created == *created => {

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use metricsd_schemas::declaration::{Declarations, DeclaredType, FieldPath, TableRules};
 use metricsd_schemas::json::WrittenKey;
-use streamx_lake::log::Table;
 use streamx_lake::schema::{self, ColumnType, Origin};
-use streamx_lake::{MAX_COLUMNS, WantedColumn, Width};
+use streamx_lake::{MAX_COLUMNS, Table, WantedColumn, Width};
 
-use super::Layout;
+use super::TableShape;
 use crate::room;
 
 pub(super) type NodeId = u32;
@@ -60,7 +59,7 @@ impl Node {
 
 pub(super) struct Plan {
     /// The columns that the log has granted. None, until it has the table.
-    pub layout: Layout,
+    pub shape: TableShape,
     pub rules: Arc<TableRules>,
     pub nodes: Vec<Node>,
     /// Their positions continue the granted ones, until the log gives the real ones.
@@ -77,14 +76,15 @@ pub(super) struct Plan {
 impl Plan {
     pub fn new(name: &str, table: Table, declarations: &Declarations) -> Self {
         let rules = declarations.rules(name);
-        let layout = Layout { name: name.to_owned(), created: table.created, columns: table.columns.clone() };
+        let shape =
+            TableShape { name: name.to_owned(), created: table.created, columns: table.columns.clone() };
         let width = if table.columns.is_empty() {
             Width::of(&schema::fixed_columns())
         } else {
             Width::of(&table.columns)
         };
         let mut plan = Self {
-            layout,
+            shape,
             rules: rules.clone(),
             nodes: vec![Node::default()],
             wanted: Vec::new(),
@@ -132,11 +132,11 @@ impl Plan {
     }
 
     pub fn is_waiting(&self) -> bool {
-        !self.nodes.is_empty() && (self.layout.columns.is_empty() || !self.wanted.is_empty())
+        !self.nodes.is_empty() && (self.shape.columns.is_empty() || !self.wanted.is_empty())
     }
 
     pub fn wanted_columns(&self) -> usize {
-        if self.is_waiting() { self.width.columns - self.layout.columns.len() } else { 0 }
+        if self.is_waiting() { self.width.columns - self.shape.columns.len() } else { 0 }
     }
 
     /// The lake had no room for the table after all.

@@ -146,7 +146,7 @@ impl Walk<'_> {
             (Rule::Unwrap, b'{') if depth == 1 => self.object(ROOT, depth + 1),
             (Rule::Infer | Rule::Unwrap, b'{') if !self.stays_json(node, depth)? => {
                 if self.at_empty_object() {
-                    // Its type settles when it has fields; a struct without any needs no remark.
+                    // Its type is known once it has fields; a struct without any needs no remark.
                     let is_struct = self.plan.nodes[node as usize].flattened;
                     return if is_struct {
                         self.object(node, depth + 1)
@@ -172,8 +172,8 @@ impl Walk<'_> {
         if field.flattened {
             return Ok(false);
         }
-        let is_settled = field.declared.is_some() || field.column(ColumnType::Json).is_some();
-        Ok(is_settled || depth >= MAX_FLATTENED_DEPTH || maps::is_map(self.scanner.clone())?)
+        let is_json = field.declared.is_some() || field.column(ColumnType::Json).is_some();
+        Ok(is_json || depth >= MAX_FLATTENED_DEPTH || maps::is_map(self.scanner.clone())?)
     }
 
     fn at_empty_object(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use fastrand::Rng;
 use metricsd_schemas::time::{self, DAY_MS, HOUR_MS};
@@ -9,15 +10,17 @@ use parquet::file::reader::FileReader;
 use parquet::file::serialized_reader::{ReadOptionsBuilder, SerializedFileReader};
 use parquet::record::RowAccessor;
 use parquet::schema::types::Type;
-use streamx_lake::layout::Hour;
-use streamx_lake::parquet::Value;
+use streamx_lake::env::SystemEnv;
+use streamx_lake::layout::{self, Hour};
+use streamx_lake::parquet::{TimeEncoding, Value};
 use streamx_lake::schema::{ColumnType, EVENT_TIME, EXTRA, Timestamps};
+use streamx_lake::store::Store;
 use streamx_lake::{Lake, TableWriter};
 use streamx_splits::Split;
 
 use crate::samples::{self, COLUMNS, Stored};
 use crate::store::MemoryStore;
-use crate::{START, TABLE, claim, new_catalog, new_lake, plan};
+use crate::{START, TABLE, claim, maintain, new_lake, new_planner, plan};
 
 /// The column that numbers the rows. The samples' columns follow it.
 const NUMBER: usize = EXTRA + 1;
@@ -73,10 +76,12 @@ async fn write(lake: &Lake, random: &mut Rng) -> Vec<Row> {
             }
             writer.end_row_groups().unwrap();
         }
-        lake.commit_staged(Vec::from_iter(writer.stage(lake).await.unwrap())).await.unwrap();
+        lake.append(writer.stage(lake).await.unwrap()).await.unwrap();
         if random.bool() {
-            lake.compact().await.unwrap();
+            maintain(lake).await;
         }
+        // In a lake of format 1, this leaves the first files in milliseconds and the others in microseconds.
+        lake.set_compaction(true).await.unwrap();
     }
     table
 }
@@ -147,6 +152,17 @@ fn read(store: &MemoryStore, split: &Split) -> Vec<usize> {
         .collect()
 }
 
+/// As release 0.1 left a new lake.
+async fn lake_in_milliseconds() -> (Arc<MemoryStore>, Lake) {
+    let store = Arc::new(MemoryStore::default());
+    let first_entry =
+        include_bytes!("../../../../tests/formats/v1/lake/_streamx/log/00000000000000000000.json");
+    store.put(&layout::entry_key(0), first_entry[..].into()).await.unwrap();
+    let lake = Lake::open(store.clone(), Arc::new(SystemEnv)).await.unwrap();
+    assert_eq!(lake.time_encoding(), TimeEncoding::Millis);
+    (store, lake)
+}
+
 #[tokio::test]
 async fn splits_hold_exactly_the_matching_rows_of_a_full_scan() {
     // Of the rows that fail a lone test: how many there were, and how many were left out.
@@ -154,8 +170,9 @@ async fn splits_hold_exactly_the_matching_rows_of_a_full_scan() {
     for seed in 0..16 {
         let random = &mut Rng::with_seed(seed);
         let timestamps = if seed % 4 == 3 { Timestamps::Int96 } else { Timestamps::Int64 };
-        let (store, lake) = new_lake(timestamps).await;
-        let (table, catalog) = (write(&lake, random).await, new_catalog(&store).await);
+        let (store, lake) =
+            if seed % 4 == 1 { lake_in_milliseconds().await } else { new_lake(timestamps).await };
+        let (table, planner) = (write(&lake, random).await, new_planner(&store).await);
         let mut known = BTreeMap::new();
         for _ in 0..400 {
             let tests = BTreeMap::from_iter(
@@ -165,7 +182,7 @@ async fn splits_hold_exactly_the_matching_rows_of_a_full_scan() {
             let flags = Vec::from_iter(tests.values().map(|test| &test.flag).chain([&target]));
             let matches = |row: &usize| tests.values().all(|test| (test.matches)(&table[*row]));
             let scanned = Vec::from_iter((0..table.len()).filter(matches));
-            let plan = match plan(&catalog, &flags).await {
+            let plan = match plan(&planner, &flags).await {
                 Err(error) if scanned.is_empty() && error.to_string().contains("must be after") => continue,
                 plan => plan.unwrap_or_else(|error| panic!("{flags:?}: {error}")),
             };

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use metricsd_config::report::{Format, aligned};
+use metricsd_config::report::{Format, aligned, printable};
 use streamx_schedule::routing::Routes;
 use streamx_schedule::routing::accuracy::{self, Accuracy, Scores};
 use streamx_usage::Scope;
@@ -26,7 +26,10 @@ impl Routing {
     pub async fn execute(self) -> Result<ExitCode> {
         let lake = self.lake.open().await?;
         let accuracy = accuracy::measure(&lake, &self.scope, &self.routes).await?;
-        self.format.print(&accuracy, || text(&accuracy))?;
+        self.format.print(&accuracy, || {
+            let warnings = accuracy.warnings.iter().map(|warning| printable(warning));
+            Vec::from_iter([text(&accuracy)].into_iter().chain(warnings)).join("\n\n")
+        })?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -3,8 +3,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use metricsd_config::logs::LogSettings;
-use metricsd_config::report::Format;
-use metricsd_config::report::counted;
+use metricsd_config::report::{Format, counted, printable};
+use streamx_usage::unread::Unread;
 use streamx_usage::update::{self, Outcome, Settings};
 
 use crate::settings::ExistingLake;
@@ -39,12 +39,13 @@ impl Update {
             "the old tables are dropped, but their files wait for a worker to drop them from the catalogs; \
              `streamx usage update` goes on from there"
         );
-        self.format.print(&outcome, || describe(outcome))?;
+        self.format.print(&outcome, || describe(&outcome))?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-fn describe(Outcome { files_read, queries_added, repeats, waiting, .. }: Outcome) -> String {
+fn describe(outcome: &Outcome) -> String {
+    let Outcome { files_read, queries_added, repeats, waiting, .. } = *outcome;
     let (queries, files) =
         (counted(queries_added, "query", "queries"), counted(files_read, "new file", "new files"));
     let mut text = format!("Added {queries} from {files}.");
@@ -56,6 +57,12 @@ fn describe(Outcome { files_read, queries_added, repeats, waiting, .. }: Outcome
             text,
             "\n{waiting} more wait for events that are missing, or for another try; `--settle 1ms` adds them now."
         );
+    }
+    for Unread { file, cause, .. } in &outcome.passed_over {
+        let _ = write!(text, "\nPassed over {file}: {}", printable(cause));
+    }
+    if !outcome.passed_over.is_empty() {
+        text += "\nThe reports will say that queries may be missing. If you can put the files back, run `--rebuild` then.";
     }
     text
 }

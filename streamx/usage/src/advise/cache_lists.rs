@@ -43,7 +43,7 @@ pub(super) async fn often_written(lake: &Lake, used: &Tables) -> Result<BTreeSet
         *writes.entry(last_part).or_default() += table.writes.cost.queries;
     }
     // No engine reports the writes to this lake's own tables.
-    let own = lake.read(|state| Vec::from_iter(state.tables.keys().map(ToString::to_string)));
+    let own = lake.tables().into_iter().map(|table| table.name);
     Ok(writes.into_iter().filter(|(_, count)| *count > 1).map(|(name, _)| name).chain(own).collect())
 }
 

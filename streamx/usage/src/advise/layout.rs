@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use serde::Serialize;
-use streamx_hive::Layout;
+use streamx_hive::TableLayout;
 
 use super::keys::{Fit, fit};
 use super::{Evidence, Thresholds, Unit};
@@ -77,7 +77,7 @@ pub struct PassedOver {
 pub(super) fn advise(
     name: &str,
     table: &TableSummary,
-    stored: Option<&Layout>,
+    stored: Option<&TableLayout>,
     limits: Thresholds,
 ) -> Option<TableAdvice> {
     let current = current(table, stored);
@@ -174,7 +174,7 @@ pub(super) fn advise(
     })
 }
 
-fn current(table: &TableSummary, stored: Option<&Layout>) -> Current {
+fn current(table: &TableSummary, stored: Option<&TableLayout>) -> Current {
     match stored.filter(|stored| stored.partition_columns.is_some()) {
         Some(stored) => Current {
             partition_columns: stored.partition_columns.clone(),

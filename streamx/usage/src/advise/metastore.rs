@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use streamx_hive::{Address, Failure, Layouts};
+use streamx_hive::{Address, Failure, TableLayouts};
 use tokio::time::{Instant, timeout_at};
 
 use super::{TableAdvice, Tables, Thresholds, layout, parts};
@@ -21,7 +21,7 @@ pub(super) async fn refine(
     if replicas.is_empty() {
         return Vec::new();
     }
-    let (mut layouts, deadline) = (Layouts::new(replicas), Instant::now() + TIME_LIMIT);
+    let (mut layouts, deadline) = (TableLayouts::new(replicas), Instant::now() + TIME_LIMIT);
     let (mut warnings, mut views) = (Vec::new(), Vec::new());
     if advised.len() > MOST_TABLES {
         warnings

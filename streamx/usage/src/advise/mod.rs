@@ -25,7 +25,7 @@ pub use self::cache_lists::CacheList;
 pub use self::evidence::{Evidence, Unit};
 pub use self::layout::{Advice, Current, Kind, PassedOver, Status, TableAdvice};
 use crate::summary::{self, TableSummary};
-use crate::{Coverage, Listing};
+use crate::{Coverage, Listing, scan, unread};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
@@ -88,10 +88,15 @@ type Tables = BTreeMap<String, TableSummary>;
 
 /// `metastore` holds its replicas, or none.
 pub async fn report(lake: &Lake, options: &Options, metastore: &[Address]) -> Result<Report> {
+    scan::retrying(|| compute(lake, options, metastore)).await
+}
+
+async fn compute(lake: &Lake, options: &Options, metastore: &[Address]) -> Result<Report> {
     let listing = &options.listing;
     listing.scope.check(lake).await?;
     let mut used = summary::columns(lake, &listing.scope.until_now(lake)).await?;
     let mut warnings = Vec::from_iter(listing.check_table(lake, used.keys()).await?);
+    warnings.extend(unread::warning(lake, &listing.scope).await?);
     used.retain(|name, table| table.reads.cost.queries > 0 && holds_data(name));
     let mut cache_tables = cache::tables(&used, options.half_life);
     let written = cache_lists::often_written(lake, &used).await?;

@@ -1,4 +1,4 @@
-use streamx_hive::Layout;
+use streamx_hive::TableLayout;
 use streamx_roles::{Joined, Predicate, Role};
 
 use super::*;
@@ -25,7 +25,7 @@ fn table(columns: &[(&str, Option<Predicate>, u64)]) -> TableSummary {
     table
 }
 
-fn advised(table: &TableSummary, stored: Option<&Layout>) -> Vec<String> {
+fn advised(table: &TableSummary, stored: Option<&TableLayout>) -> Vec<String> {
     let advice = layout::advise("t", table, stored, LIMITS).into_iter().flat_map(|table| table.advice);
     let told = |it: Advice| {
         format!("{:?} {:?} {}{}", it.status, it.kind, it.column_name, it.transform.map_or("", |_| " by day"))
@@ -86,10 +86,10 @@ fn a_layout_that_serves_is_kept_and_one_that_does_not_is_replaced() {
     let mut table = table(&[("dt", Some(Predicate::Other), 40), ("region", EQUAL, 60), ("id", EQUAL, 30)]);
     table.partition_columns = Some(vec!["dt".into()]);
     assert_eq!(advised(&table, None), ["InPlace Partition dt", "Advised Sort region"]);
-    let stored = Layout {
+    let stored = TableLayout {
         partition_columns: Some(vec!["batch".into()]),
         sort_columns: vec!["id".into()],
-        ..Layout::default()
+        ..TableLayout::default()
     };
     assert_eq!(advised(&table, Some(&stored)), ["Advised Partition region", "InPlace Sort id"]);
 }

@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use metricsd_schemas::heartbeat::HEARTBEAT_TYPE;
-use streamx_lake::log::{State, Stream};
+use streamx_lake::ingest::{Stream, StreamKey};
 use streamx_lake::{Lake, Result};
 
 use super::{Alert, Kind, Period, Severity};
+use crate::Scope;
 use crate::figures::spoken;
-use crate::{Scope, scan};
+use crate::scan::{Files, Row};
+use crate::unread::Unread;
 
 struct Silent {
     agent: String,
@@ -23,12 +25,14 @@ pub(super) async fn alerts(
     period: &Period,
     now: i64,
     silent_after: Duration,
+    unread: &mut Vec<Unread>,
 ) -> Result<Vec<Alert>> {
     let limit = silent_after.as_secs_f64();
     let is_old = |heard: i64| (now - heard) as f64 / 1000.0 > limit;
-    let (silent, all_are_old) =
-        lake.read(|state| (silent(state, is_old), state.streams.values().all(|stream| is_old(stream.heard))));
-    let clusters = clusters(lake, period, &silent).await?;
+    let streams = lake.recent_streams();
+    let silent = silent(&streams, is_old);
+    let all_are_old = streams.values().all(|stream| is_old(stream.heard));
+    let clusters = clusters(lake, period, &silent, unread).await?;
     let doubt =
         if all_are_old { " Nor has any other agent, so the workers or Kafka may be down." } else { "" };
     let alert = |Silent { agent, heard, .. }| {
@@ -43,8 +47,8 @@ pub(super) async fn alerts(
 }
 
 /// An agent has a stream for each start and topic. The one heard last speaks for it.
-fn silent(state: &State, is_old: impl Fn(i64) -> bool) -> Vec<Silent> {
-    let mut streams = Vec::from_iter(&state.streams);
+fn silent(streams: &BTreeMap<StreamKey, Stream>, is_old: impl Fn(i64) -> bool) -> Vec<Silent> {
+    let mut streams = Vec::from_iter(streams);
     streams.sort_by_key(|(_, stream)| Reverse((stream.heard, stream.last_heartbeat)));
     let mut latest = BTreeMap::new();
     for (key, stream) in streams {
@@ -62,16 +66,22 @@ fn silent(state: &State, is_old: impl Fn(i64) -> bool) -> Vec<Silent> {
 }
 
 /// By agent, from its last heartbeat, if that passes the filters.
-async fn clusters(lake: &Lake, period: &Period, silent: &[Silent]) -> Result<HashMap<String, String>> {
+async fn clusters(
+    lake: &Lake,
+    period: &Period,
+    silent: &[Silent],
+    unread: &mut Vec<Unread>,
+) -> Result<HashMap<String, String>> {
     let mut times = Vec::from_iter(silent.iter().map(|agent| agent.last_heartbeat));
     times.sort_unstable();
     let (Some(&first), Some(&last)) = (times.first(), times.last()) else { return Ok(HashMap::new()) };
     let scope =
         Scope { from: Some(first), to: Some(last.saturating_add(1)), filters: period.filters.clone() };
-    let (mut clusters, files) = (HashMap::new(), scan::files_holding(lake, HEARTBEAT_TYPE, &times).await?);
-    scan::rows_of(lake, HEARTBEAT_TYPE, &files, &scope, &["agent"], |row| {
+    let mut clusters = HashMap::new();
+    let read = |row: &Row<'_>| {
         clusters.extend(row.string(0).map(|agent| (agent, row.cluster().unwrap_or_default().into())));
-    })
-    .await?;
+    };
+    let files = Files::holding(lake, HEARTBEAT_TYPE, &times).await?;
+    unread.extend(files.readable_rows(&scope, &["agent"], read).await?);
     Ok(clusters)
 }

@@ -1,8 +1,7 @@
 //! Recurring queries whose latest runs take much longer than their history says.
 
 use metricsd_schemas::time::DAY_MS;
-use streamx_lake::log::Table;
-use streamx_lake::{Lake, Result};
+use streamx_lake::{ALL_HOURS, Lake, Result};
 
 use super::usual::{STREAK, Usual};
 use super::{Alert, Kind, Period};
@@ -17,16 +16,16 @@ const LONGEST_SUMMARY_MS: i64 = 8 * DAY_MS;
 /// With this many runs before the period, those in it, which may all be slow, do not count as history.
 const AMPLE_HISTORY: u64 = 12;
 
-/// Passes over the fingerprints that an SLA set by hand has settled.
+/// Passes over the fingerprints that an SLA set by hand has judged.
 pub(super) async fn alerts(
     lake: &Lake,
     period: &Period,
-    is_settled: impl Fn(&str) -> bool,
+    is_judged: impl Fn(&str) -> bool,
 ) -> Result<Vec<Alert>> {
     let earlier = summary::recurring(lake, &history(lake, period)).await?;
     let mut alerts = Vec::new();
     for (fingerprint, runs) in summary::recurring(lake, &period.scope()).await? {
-        if !is_settled(&fingerprint) {
+        if !is_judged(&fingerprint) {
             let found = earlier.binary_search_by(|(other, _)| other.cmp(&fingerprint)).ok();
             let alert = judge(&runs, found.map(|place| &earlier[place].1.times));
             alerts.extend(alert.map(|alert| Alert { subject: fingerprint, ..alert }));
@@ -39,11 +38,10 @@ pub(super) async fn alerts(
 fn history(lake: &Lake, period: &Period) -> Scope {
     let all = Scope { to: Some(period.from), ..period.with_history(HISTORY_DAYS) };
     let end = period.from - period.from.rem_euclid(LONGEST_SUMMARY_MS);
-    let is_busy_and_old = lake.read(|state| {
-        let is_old = |table: &Table| table.days.keys().next().is_some_and(|day| (day + 2) * DAY_MS < end);
-        state.tables.get(QUERIES).is_some_and(|table| table.rows > BUSY_LAKE_QUERIES && is_old(table))
-    });
-    if is_busy_and_old { all.within(end - 2 * LONGEST_SUMMARY_MS..end) } else { all }
+    let is_busy = lake.table(QUERIES).is_some_and(|table| table.rows > BUSY_LAKE_QUERIES);
+    let is_old =
+        || lake.hours(QUERIES, &ALL_HOURS).first().is_some_and(|hour| (hour.day() + 2) * DAY_MS < end);
+    if is_busy && is_old() { all.within(end - 2 * LONGEST_SUMMARY_MS..end) } else { all }
 }
 
 fn judge(runs: &Recurring, earlier: Option<&Times>) -> Option<Alert> {

@@ -22,7 +22,7 @@ use streamx_lake::{Lake, Result};
 pub use self::alert::{Alert, Kind, Severity};
 pub(crate) use self::nodes::TABLE as NODE_EVENTS;
 use self::promised::Sla;
-use crate::{QUERIES, Scope, present, summary};
+use crate::{QUERIES, Scope, present, scan, summary, unread};
 
 /// More of one kind are counted, and not listed.
 const MOST_OF_A_KIND: usize = 100;
@@ -84,6 +84,10 @@ impl Period {
 /// Without `to`, the period ends now, or with the newest query or node event if that is over a day old.
 /// Without `from`, it is a day long.
 pub async fn report(lake: &Lake, scope: &Scope, settings: &Settings) -> Result<Report> {
+    scan::retrying(|| compute(lake, scope, settings)).await
+}
+
+async fn compute(lake: &Lake, scope: &Scope, settings: &Settings) -> Result<Report> {
     scope.check(lake).await?;
     let (now, mut notes) = (lake.env.now(), Vec::new());
     let newest = [present::newest(lake, QUERIES).await?, present::newest(lake, NODE_EVENTS).await?];
@@ -99,14 +103,21 @@ pub async fn report(lake: &Lake, scope: &Scope, settings: &Settings) -> Result<R
 
     let mut alerts = promised::alerts(lake, &period, &settings.slas, &mut notes).await?;
     let late = HashSet::<_>::from_iter(alerts.iter().map(|alert| alert.subject.clone()));
-    let is_settled = |fingerprint: &str| {
+    let is_judged = |fingerprint: &str| {
         late.contains(fingerprint) || settings.slas.iter().any(|sla| sla.names(fingerprint))
     };
-    alerts.extend(learned::alerts(lake, &period, is_settled).await?);
+    alerts.extend(learned::alerts(lake, &period, is_judged).await?);
     alerts.extend(load::alerts(lake, &period).await?);
-    alerts.extend(nodes::alerts(lake, &period).await?);
+    let mut damaged = Vec::new();
+    alerts.extend(nodes::alerts(lake, &period, &mut damaged).await?);
     let silent_after = settings.silent_after.unwrap_or(SILENT_AFTER);
-    alerts.extend(agents::alerts(lake, &period, scope.range().end.min(now), silent_after).await?);
+    alerts
+        .extend(agents::alerts(lake, &period, scope.range().end.min(now), silent_after, &mut damaged).await?);
+    let files = unread::listed(damaged.iter().map(|unread| &*unread.file), damaged.len() as u64);
+    notes.extend(
+        files.map(|files| format!("Alerts on nodes and agents may be missing: {files} could not be read.")),
+    );
+    notes.extend(unread::warning(lake, &period.scope()).await?);
 
     alerts.sort_by(|one, other| {
         other.severity.cmp(&one.severity).then(other.excess().total_cmp(&one.excess()))

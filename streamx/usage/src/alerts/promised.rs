@@ -6,8 +6,9 @@ use metricsd_config::settings::duration;
 use streamx_lake::{Lake, Result};
 
 use super::{Alert, Kind, Period, Severity};
+use crate::QUERIES;
 use crate::figures::spoken;
-use crate::{QUERIES, scan};
+use crate::scan::{Files, Row};
 
 /// What an SLA can be set for, from the most specific to the least.
 const SELECTORS: [&str; 4] = ["fingerprint", "user", "source", "queue"];
@@ -79,7 +80,7 @@ pub(super) async fn alerts(
     );
     columns.push(WALL_TIME);
     let mut broken = BTreeMap::<String, Breaches>::new();
-    scan::rows(lake, QUERIES, &period.scope(), &columns, |row| {
+    let judge = |row: &Row<'_>| {
         let mut allowed = for_all;
         for (place, by_value) in chosen.iter_mut().enumerate().rev() {
             if let Some((seconds, has_matched)) = row.text(place).and_then(|value| by_value.get_mut(value)) {
@@ -95,8 +96,9 @@ pub(super) async fn alerts(
             (found.count, found.first_end) = (found.count + 1, found.first_end.min(first_end));
             found.latest = if latest > found.latest { latest } else { found.latest };
         }
-    })
-    .await?;
+    };
+    let scope = period.scope();
+    Files::within(lake, QUERIES, &scope).await?.rows(&scope, &columns, judge).await?;
     for (selector, by_value) in SELECTORS.iter().zip(&chosen) {
         let idle = by_value.iter().filter(|(_, (_, has_matched))| !has_matched);
         notes.extend(idle.map(|(value, _)| {

@@ -9,7 +9,9 @@ mod table_facts;
 pub(crate) mod trino;
 
 use metricsd_schemas::time;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use streamx_lake::Lake;
 
 use self::limits::shortened;
 use crate::Query;
@@ -17,10 +19,12 @@ use crate::scan::Row;
 
 const MAX_LIST_BYTES: usize = 8 << 20;
 const MAX_LISTED_TABLES: usize = 10_000;
+/// This many tasks count as one row of work.
+const TASKS_A_ROW: usize = 64;
 
-/// A table of events that the update reads. The stored cursor counts an entry's files in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Source {
+/// A table of events that the update reads. Within a window of the log, it reads them in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum EventTable {
     Trino,
     Presto,
     Tez,
@@ -30,7 +34,7 @@ pub(crate) enum Source {
     TezTask,
 }
 
-impl Source {
+impl EventTable {
     pub fn all() -> impl Iterator<Item = Self> {
         [Self::Trino, Self::Presto, Self::Tez, Self::Hive]
             .into_iter()
@@ -38,8 +42,31 @@ impl Source {
             .chain([Self::TezTask])
     }
 
-    /// Its name, and the columns to read.
-    pub fn table(self) -> (&'static str, &'static [&'static str]) {
+    pub fn name(self) -> &'static str {
+        self.described().0
+    }
+
+    /// Those to read.
+    pub fn columns(self) -> &'static [&'static str] {
+        self.described().1
+    }
+
+    /// Whether this entry of the log, or a later one, has appended to it.
+    pub fn has_rows_from(self, lake: &Lake, entry: u64) -> bool {
+        lake.table(self.name()).is_some_and(|table| table.last_append >= entry)
+    }
+
+    /// What deriving from some of its rows costs, in rows of a table of queries.
+    pub fn work(self, rows: usize) -> usize {
+        match self {
+            Self::TezTask | Self::Spark(spark::Kind::TaskStart | spark::Kind::TaskEnd) => {
+                rows.div_ceil(TASKS_A_ROW)
+            }
+            _ => rows,
+        }
+    }
+
+    fn described(self) -> (&'static str, &'static [&'static str]) {
         match self {
             Self::Trino => ("trino_query_completed", trino::COLUMNS),
             Self::Presto => ("presto_query_completed", trino::COLUMNS),
@@ -51,7 +78,7 @@ impl Source {
     }
 }
 
-/// The time by which held queries are judged: that of the log, until the update has caught up with it.
+/// The time by which held queries are judged: that of the last rows read, until the update has caught up.
 #[derive(Clone, Copy)]
 pub(crate) struct Clock {
     pub now: i64,

@@ -1,91 +1,105 @@
-//! Reads some columns of any table: the rows in a scope, or those that are new since a place in the log.
+//! Reads some columns of any table, also while its files are replaced.
+//!
+//! Only a large hour that is replaced while it is read fails, with `Replaced`. So each report runs within
+//! [`retrying`].
 
+mod opener;
+mod reader;
 mod row;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
-use streamx_lake::layout::Hour;
-use streamx_lake::log::{Action, DataFile};
-use streamx_lake::{Lake, Result};
+use std::ops::Range;
 
+use streamx_lake::layout::Hour;
+pub use streamx_lake::scan::retrying;
+use streamx_lake::{DataFile, Error, Lake, Result};
+
+pub(crate) use self::opener::Opener;
+use self::reader::Reader;
 pub(crate) use self::row::Projection;
 pub use self::row::{Key, Row};
 use crate::Scope;
+use crate::unread::{self, Unread};
 
-pub(crate) const READS_AT_ONCE: usize = 8;
+const ALL_ENTRIES: Range<u64> = 0..u64::MAX;
 
-/// Visits the rows in `scope`, hour by hour, in no order within an hour. Rows are placed by `event_time`,
-/// and those of derived tables by `end_time`. A table or column that the lake lacks has no rows or values.
-/// Of the derived tables, only `queries` has dimensions.
-pub async fn rows(
-    lake: &Lake,
-    table: &str,
-    scope: &Scope,
-    columns: &[&str],
-    visit: impl FnMut(&Row<'_>),
-) -> Result<()> {
-    rows_of(lake, table, &files(lake, table, scope).await?, scope, columns, visit).await
+/// Files of one table, as it had them at some time. In place of one that has been replaced since, a reader
+/// gets all that its hour then has.
+pub struct Files<'a> {
+    lake: &'a Lake,
+    table: &'a str,
+    entries: Range<u64>,
+    /// By hour. Their `rows` tell what reading them would cost.
+    pub list: Vec<DataFile>,
 }
 
-/// The files that may hold rows in the scope's range, by hour. Their `rows` tell what a scan would cost.
-pub async fn files(lake: &Lake, table: &str, scope: &Scope) -> Result<Vec<DataFile>> {
-    let range = scope.range();
-    let hours = Hour::of(range.start)..Hour(Hour::of(range.end).0 + 1);
-    let mut days = lake.read(|state| Vec::from_iter(state.hours(table, &hours).map(Hour::day)));
-    days.dedup();
-    let listing = Vec::from_iter(days.into_iter().map(|day| lake.files(table, day)));
-    let days: Vec<_> = stream::iter(listing).buffered(READS_AT_ONCE).try_collect().await?;
-    let mut files = Vec::from_iter(days.into_iter().flat_map(|(files, _)| files));
-    files.retain(|file| file.oldest_event < range.end && file.newest_event >= range.start);
-    files.sort_by_key(|file| file.hour);
-    Ok(files)
-}
-
-/// The files whose ranges hold any of `times`, which are sorted.
-pub(crate) async fn files_holding(lake: &Lake, table: &str, times: &[i64]) -> Result<Vec<DataFile>> {
-    let mut files = Vec::new();
-    for times in times.chunk_by(|&one, &other| Hour::of(one).day() == Hour::of(other).day()) {
-        let (of_day, _) = lake.files(table, Hour::of(times[0]).day()).await?;
-        files.extend(of_day.into_iter().filter(|file| {
-            let first = times.partition_point(|&time| time < file.oldest_event);
-            times.get(first).is_some_and(|&time| time <= file.newest_event)
-        }));
+impl<'a> Files<'a> {
+    pub(crate) fn new(lake: &'a Lake, table: &'a str, list: Vec<DataFile>) -> Self {
+        Self { lake, table, entries: ALL_ENTRIES, list }
     }
-    Ok(files)
-}
 
-/// The files that entries `from..to` of the log added, for those who follow a table by deltas.
-pub async fn added(lake: &Lake, table: &str, from: u64, to: u64) -> Result<Vec<DataFile>> {
-    let mut entries = stream::iter(from..to).map(|number| lake.entry(number)).buffered(READS_AT_ONCE);
-    let mut added = Vec::new();
-    while let Some(entry) = entries.try_next().await? {
-        for action in entry.into_iter().flat_map(|entry| entry.actions) {
-            match action {
-                Action::AddFiles { table: name, files, .. } if name == table => added.extend(files),
-                _ => {}
-            }
+    /// Those that may hold rows in the scope's range.
+    pub async fn within(lake: &'a Lake, table: &'a str, scope: &Scope) -> Result<Self> {
+        let range = scope.range();
+        let mut list = lake.files(table, &scope.hours()).await?;
+        list.retain(|file| file.oldest_event < range.end && file.newest_event >= range.start);
+        Ok(Self::new(lake, table, list))
+    }
+
+    /// Those whose ranges hold any of `times`, which are sorted.
+    pub(crate) async fn holding(lake: &'a Lake, table: &'a str, times: &[i64]) -> Result<Self> {
+        let mut list = Vec::new();
+        for times in times.chunk_by(|&one, &other| Hour::of(one).day() == Hour::of(other).day()) {
+            let span = Scope::default().within(times[0]..times[times.len() - 1] + 1);
+            list.extend(lake.files(table, &span.hours()).await?.into_iter().filter(|file| {
+                let first = times.partition_point(|&time| time < file.oldest_event);
+                times.get(first).is_some_and(|&time| time <= file.newest_event)
+            }));
         }
+        Ok(Self::new(lake, table, list))
     }
-    Ok(added)
+
+    /// Those with the rows that `entries` of the log appended. Both this and reading them fail with `Replaced`
+    /// once such rows have been merged with others.
+    pub async fn appended(lake: &'a Lake, table: &'a str, entries: Range<u64>) -> Result<Self> {
+        let mut list = appended_in(table, lake.changes(table, entries.clone()).await?.added, &entries)?;
+        list.sort_by_key(|file| file.hour);
+        Ok(Self { lake, table, entries, list })
+    }
+
+    /// Takes away those from `first` on.
+    pub fn split_off(&mut self, first: usize) -> Self {
+        Self { list: self.list.split_off(first), entries: self.entries.clone(), ..*self }
+    }
+
+    /// Visits their rows in `scope`, hour by hour, in no order within an hour. Rows are placed by `event_time`,
+    /// and those of derived tables by `end_time`. A table or column that the lake lacks has no rows or values.
+    /// Of the derived tables, only `queries` has dimensions.
+    pub async fn rows(&self, scope: &Scope, columns: &[&str], visit: impl FnMut(&Row<'_>)) -> Result<()> {
+        unread::refuse(self.readable_rows(scope, columns, visit).await?)
+    }
+
+    /// Like [`Files::rows`], but it goes on past files that are missing or damaged, and returns those.
+    pub(crate) async fn readable_rows(
+        &self,
+        scope: &Scope,
+        columns: &[&str],
+        visit: impl FnMut(&Row<'_>),
+    ) -> Result<Vec<Unread>> {
+        let Self { lake, table, entries, list } = self;
+        let projection = Projection::new(lake, table, columns, scope);
+        Reader { lake, table, entries, projection, visit }.read(list).await
+    }
 }
 
-/// Like [`rows`], in these files and in their order. One that has been dropped since is passed over.
-pub async fn rows_of(
-    lake: &Lake,
-    table: &str,
-    files: &[DataFile],
-    scope: &Scope,
-    columns: &[&str],
-    mut visit: impl FnMut(&Row<'_>),
-) -> Result<()> {
-    let projection = Projection::new(lake, table, columns, scope);
-    let opening = Vec::from_iter(files.iter().map(|file| lake.open_file(table, file)));
-    let mut opened = stream::iter(opening).buffered(READS_AT_ONCE);
-    while let Some(file) = opened.try_next().await? {
-        let Some(file) = file else { continue };
-        let mut batches = file.batches(|name| projection.wants(name), 0).await?;
-        while let Some(batch) = batches.next().await? {
-            projection.visit(&batch, &mut visit);
-        }
+fn appended_in(table: &str, mut files: Vec<DataFile>, entries: &Range<u64>) -> Result<Vec<DataFile>> {
+    files.retain(|file| overlaps(file, entries));
+    match files.iter().find(|file| !file.is_within(entries)) {
+        Some(mixed) => Err(Error::Replaced(mixed.key(table))),
+        None => Ok(files),
     }
-    Ok(())
+}
+
+/// Whether `entries` of the log may have appended any of the file's rows.
+pub(crate) fn overlaps(file: &DataFile, entries: &Range<u64>) -> bool {
+    file.first_entry < entries.end && file.last_entry >= entries.start
 }

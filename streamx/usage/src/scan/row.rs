@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int64Type, TimestampMillisecondType, TimestampNanosecondType};
+use arrow_array::types::{
+    Float64Type, Int64Type, TimestampMicrosecondType, TimestampMillisecondType, TimestampNanosecondType,
+};
 use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray};
 use arrow_schema::{DataType, TimeUnit};
 use streamx_lake::Lake;
@@ -24,7 +26,7 @@ pub(crate) struct Projection {
 
 impl Projection {
     pub fn new(lake: &Lake, table: &str, columns: &[&str], scope: &Scope) -> Self {
-        let found = lake.read(|state| state.tables.get(table).map(|t| (t.columns.clone(), t.holds_events())));
+        let found = lake.table(table).map(|table| (table.columns.clone(), table.holds_events()));
         let (stored, holds_events) = found.unwrap_or_default();
         let mut names = Vec::from_iter(columns.iter().map(|&name| name.to_owned()));
         names.push(if holds_events { "event_time" } else { "end_time" }.into());
@@ -74,6 +76,10 @@ impl Values {
             DataType::Boolean => Self::Flag(array.as_boolean().clone()),
             DataType::Timestamp(TimeUnit::Millisecond, _) => {
                 Self::Int(array.as_primitive::<TimestampMillisecondType>().reinterpret_cast())
+            }
+            DataType::Timestamp(TimeUnit::Microsecond, _) => {
+                let micros = array.as_primitive::<TimestampMicrosecondType>();
+                Self::Int(micros.unary::<_, Int64Type>(|micros| micros.div_euclid(1000)))
             }
             // INT96.
             DataType::Timestamp(TimeUnit::Nanosecond, _) => {
@@ -151,6 +157,11 @@ impl<'a> Row<'a> {
             Values::Flag(values) if values.is_valid(self.at) => Some(values.value(self.at)),
             _ => None,
         }
+    }
+
+    /// Its place in its batch.
+    pub(crate) fn index(&self) -> usize {
+        self.at
     }
 
     /// `event_time`, or in a derived table `end_time`.

@@ -10,7 +10,8 @@ use foldhash::{HashMap, HashSet};
 use streamx_lake::{Lake, Result};
 
 use crate::rows::QUERY_COLUMNS;
-use crate::scan::{self, Row};
+use crate::scan::{Files, Row};
+use crate::unread::{self, Unread};
 use crate::{Dimensions, QUERIES, Query, Scope};
 
 #[rustfmt::skip]
@@ -34,13 +35,15 @@ pub async fn runs(lake: &Lake, scope: &Scope, wanted: &[(&str, i64)]) -> Result<
     let mut times = Vec::from_iter(wanted.iter().map(|&(_, time)| time));
     times.sort_unstable();
     let (wanted, mut found) = (HashSet::from_iter(wanted.iter().copied()), Vec::new());
-    let files = scan::files_holding(lake, QUERIES, &times).await?;
-    scan::rows_of(lake, QUERIES, &files, scope, &QUERY_COLUMNS.map(|(name, _)| name), |row| {
-        if row.text("fingerprint").is_some_and(|fingerprint| wanted.contains(&(fingerprint, row.time()))) {
-            found.push(query(row, row.dimensions().into()));
-        }
-    })
-    .await?;
+    let files = Files::holding(lake, QUERIES, &times).await?;
+    files
+        .rows(scope, &QUERY_COLUMNS.map(|(name, _)| name), |row| {
+            if row.text("fingerprint").is_some_and(|fingerprint| wanted.contains(&(fingerprint, row.time())))
+            {
+                found.push(query(row, row.dimensions().into()));
+            }
+        })
+        .await?;
     Ok(found)
 }
 
@@ -50,23 +53,33 @@ pub(crate) async fn queries(
     lake: &Lake,
     scope: &Scope,
     depth: Depth,
-    mut visit: impl FnMut(&Query),
+    visit: impl FnMut(&Query),
 ) -> Result<()> {
+    unread::refuse(readable_queries(lake, scope, depth, visit).await?)
+}
+
+/// Like [`queries`], but it goes on past files that are missing or damaged, and returns those.
+pub(crate) async fn readable_queries(
+    lake: &Lake,
+    scope: &Scope,
+    depth: Depth,
+    mut visit: impl FnMut(&Query),
+) -> Result<Vec<Unread>> {
     let mut columns = QUERY_COLUMNS.map(|(name, _)| name).to_vec();
     columns.retain(|name| !UNSUMMED.contains(name));
     let (mut queries, mut dimensions) = (Vec::new(), Shared::default());
-    scan::rows(lake, QUERIES, scope, &columns, |row| {
+    let read = |row: &Row<'_>| {
         let query =
             query(row, dimensions.get(Vec::from_iter(row.each_dimension()), || row.dimensions().into()));
         if depth == Depth::Query { visit(&query) } else { queries.push(query) }
-    })
-    .await?;
+    };
+    let mut unread = Files::within(lake, QUERIES, scope).await?.readable_rows(scope, &columns, read).await?;
     if !queries.is_empty() {
-        let tables =
-            tables::of(lake, &queries, &Scope { filters: Vec::new(), ..scope.clone() }, depth).await?;
+        let times = Scope { filters: Vec::new(), ..scope.clone() };
+        let tables = tables::of(lake, &queries, &times, depth, &mut unread).await?;
         queries.into_iter().zip(tables).for_each(|(query, tables)| visit(&Query { tables, ..query }));
     }
-    Ok(())
+    Ok(unread)
 }
 
 /// Values that many rows have are made once, and found again by a hash of what they are made from.

@@ -8,7 +8,8 @@ use streamx_lake::{Lake, Result};
 
 use super::{Depth, Shared};
 use crate::rows::{ROLE_COLUMNS, TABLE_COLUMNS, WRITE};
-use crate::scan::{self, Row};
+use crate::scan::{Files, Row};
+use crate::unread::Unread;
 use crate::{COLUMN_USAGE, Query, Scope, TABLE_USAGE, TableUse, Use, UsedColumn};
 
 /// The tables of each of `queries`, which are all in `times`.
@@ -17,6 +18,7 @@ pub(super) async fn of(
     queries: &[Query],
     times: &Scope,
     depth: Depth,
+    unread: &mut Vec<Unread>,
 ) -> Result<Vec<Vec<TableUse>>> {
     let places = queries.iter().enumerate().map(|(place, query)| ((&*query.query_id, query.end_time), place));
     let places = HashMap::from_iter(places);
@@ -25,13 +27,14 @@ pub(super) async fn of(
     // Each table has the places of its uses in `uses`.
     let mut tables = vec![Vec::<(TableUse, Vec<usize>)>::new(); queries.len()];
     let mut lists = Shared::default();
-    scan::rows(lake, TABLE_USAGE, times, &TABLE_COLUMNS.map(|(name, _)| name), |row| {
+    let add_table = |row: &Row<'_>| {
         let Some(place) = place_of(row) else { return };
         let list = |name| row.text(name).filter(|_| depth == Depth::Columns).unwrap_or_default();
         let (names, counts) = (list("columns"), list("distinct_values"));
         tables[place].push((table(row, lists.get((names, counts), || columns(names, counts))), Vec::new()));
-    })
-    .await?;
+    };
+    let files = Files::within(lake, TABLE_USAGE, times).await?;
+    unread.extend(files.readable_rows(times, &TABLE_COLUMNS.map(|(name, _)| name), add_table).await?);
 
     for of_query in &mut tables {
         of_query.sort_by(|(one, _), (other, _)| (one.written, &one.name).cmp(&(other.written, &other.name)));
@@ -53,8 +56,9 @@ pub(super) async fn of(
         Some(())
     };
     if depth == Depth::Columns {
-        scan::rows(lake, COLUMN_USAGE, times, &ROLE_COLUMNS.map(|(name, _)| name), |row| _ = add_use(row))
-            .await?;
+        let files = Files::within(lake, COLUMN_USAGE, times).await?;
+        let columns = ROLE_COLUMNS.map(|(name, _)| name);
+        unread.extend(files.readable_rows(times, &columns, |row| _ = add_use(row)).await?);
     }
 
     let mut used_lists = Shared::default();

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use bytes::Bytes;
-use streamx_lake::layout::{self, Hour};
-use streamx_lake::log::State;
-use streamx_lake::{Lake, Result};
+use streamx_lake::layout::Hour;
+use streamx_lake::{Lake, Notes, Result};
+
+use crate::notes;
 
 /// In hours. Each divides the next, so that any range is made of few periods.
 pub(super) const SPANS: [i64; 4] = [1, 4, 24, 192];
@@ -23,7 +24,6 @@ pub(super) struct Period {
 pub(super) struct Piece {
     pub key: String,
     pub class: u32,
-    pub object: String,
 }
 
 impl Period {
@@ -32,11 +32,10 @@ impl Period {
     }
 
     /// Those of a span that have a summary.
-    pub fn stored(state: &State, span: i64) -> BTreeSet<Self> {
+    pub fn stored(notes: &Notes, span: i64) -> BTreeSet<Self> {
         let prefix = format!("{PREFIX}{span}/");
-        let numbers =
-            notes_under(state, &prefix).filter_map(|(rest, _)| rest.split('/').next()?.parse().ok());
-        numbers.map(|number| Self { span, number }).collect()
+        let number = |key: &str| key.strip_prefix(&prefix)?.split('/').next()?.parse().ok();
+        notes.keys_under(&prefix).into_iter().filter_map(number).map(|number| Self { span, number }).collect()
     }
 
     pub fn hours(self) -> Range<Hour> {
@@ -60,52 +59,17 @@ impl Period {
     }
 
     /// Smallest first.
-    pub fn pieces(self, state: &State) -> Vec<Piece> {
+    pub fn pieces(self, notes: &Notes) -> Vec<Piece> {
         let prefix = self.prefix();
-        let piece = |(class, object): (&str, &String)| {
-            Some(Piece {
-                key: format!("{prefix}{class}"),
-                class: class.parse().ok()?,
-                object: object.clone(),
-            })
-        };
-        let mut pieces = Vec::from_iter(notes_under(state, &prefix).filter_map(piece));
+        let piece =
+            |key: &str| Some(Piece { key: key.into(), class: key.strip_prefix(&prefix)?.parse().ok()? });
+        let mut pieces = Vec::from_iter(notes.keys_under(&prefix).into_iter().filter_map(piece));
         pieces.sort_unstable_by_key(|piece| piece.class);
         pieces
     }
 
-    /// All its pieces as they were at one moment, though an update may be replacing them.
+    /// All its pieces as they were at one moment.
     pub async fn fetch(self, lake: &Lake) -> Result<Vec<Bytes>> {
-        'again: loop {
-            let mut notes = Vec::new();
-            for piece in lake.read(|state| self.pieces(state)) {
-                let Some(bytes) = piece.fetch(lake).await? else { continue 'again };
-                notes.push(bytes);
-            }
-            return Ok(notes);
-        }
+        notes::read_under(lake, &self.prefix()).await
     }
-}
-
-impl Piece {
-    /// `None` if it has been replaced, as the lake's state then shows.
-    pub async fn fetch(&self, lake: &Lake) -> Result<Option<Bytes>> {
-        let bytes = lake.store.get(&layout::note_key(&self.object)).await?;
-        if bytes.is_none() {
-            lake.catch_up().await?;
-            if lake.read(|state| state.notes.get(&self.key) == Some(&self.object)) {
-                return Err(crate::packed::damaged(format!("{} is missing", layout::note_key(&self.object))));
-            }
-        }
-        Ok(bytes)
-    }
-}
-
-/// The rest of each key, and its object.
-pub(crate) fn notes_under<'a>(
-    state: &'a State,
-    prefix: &'a str,
-) -> impl Iterator<Item = (&'a str, &'a String)> {
-    let from_prefix = state.notes.range(prefix.to_owned()..);
-    from_prefix.map_while(move |(key, object)| Some((key.strip_prefix(prefix)?, object)))
 }

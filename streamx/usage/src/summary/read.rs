@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use streamx_lake::env::offload;
 use streamx_lake::layout::Hour;
-use streamx_lake::log::State;
 use streamx_lake::schema::Origin;
-use streamx_lake::{Lake, Result};
+use streamx_lake::{Lake, Notes, Result, Table};
 
 use super::period::{Period, SPANS};
 use super::section::{ENGINE, Part, Section};
-use crate::{Dimensions, QUERIES, Query, Scope, packed, stored};
+use crate::{Dimensions, QUERIES, Query, Scope, notes, packed, stored};
 
 const PERIODS_AT_ONCE: usize = 4;
 
@@ -46,16 +45,17 @@ pub(super) async fn sum_both<P: Part, Q: Part>(
 /// What summaries can answer, and the hours that are left to their rows.
 async fn summarised<P: Part>(lake: &Lake, scope: &Scope) -> Result<(Section<P::Cell>, BTreeSet<Hour>)> {
     // A range that ends after the last query, as one up to now does, has no edge there.
-    let newest = lake.read(|state| state.tables.get(QUERIES)?.newest_event);
-    let range = Scope { to: scope.to.filter(|&to| Some(to) <= newest), ..scope.clone() }.range();
-    let touched = Hour::of(range.start)..Hour(Hour::of(range.end - 1).0 + 1);
-    let mut hours: BTreeSet<_> = lake.read(|state| state.hours(QUERIES, &touched).collect());
-    let spans = if lake.read(|state| needs_rows(state, scope)) { &[][..] } else { &SPANS };
+    let table = lake.table(QUERIES).unwrap_or_default();
+    let edges = Scope { to: scope.to.filter(|&to| Some(to) <= table.newest_event), ..scope.clone() };
+    let range = edges.range();
+    let mut hours = BTreeSet::from_iter(lake.hours(QUERIES, &edges.hours()));
+    let spans = if needs_rows(&table, scope) { &[][..] } else { &SPANS };
+    let notes = notes::current(lake).await?;
     let mut sum = Section::default();
     for &span in spans.iter().rev() {
         let mut periods = BTreeSet::from_iter(hours.iter().map(|&hour| Period::of(hour, span)));
         periods.retain(|period| range.start <= period.times().start && period.times().end <= range.end);
-        periods.retain(|&period| lake.read(|state| !has_lost_hours(state, period)));
+        periods.retain(|&period| !has_lost_hours(lake, &notes, period));
         let fetching = Vec::from_iter(periods.iter().map(|&period| sections(lake, period, P::PLACE)));
         let mut fetched = stream::iter(fetching).buffered(PERIODS_AT_ONCE);
         for period in periods {
@@ -75,13 +75,13 @@ async fn sections(lake: &Lake, period: Period, place: usize) -> Result<Vec<Vec<u
 }
 
 /// Summaries tell queries apart only by their dimensions and engine.
-fn needs_rows(state: &State, scope: &Scope) -> bool {
-    let mut columns = state.tables.get(QUERIES).into_iter().flat_map(|table| table.columns.iter());
+fn needs_rows(table: &Table, scope: &Scope) -> bool {
+    let mut columns = table.columns.iter();
     columns.any(|c| matches!(c.origin, Origin::Given(_)) && c.name != ENGINE && scope.filters_by(&c.name))
 }
 
 /// Whether hours have been dropped from it that no update has yet taken out of its summary.
-fn has_lost_hours(state: &State, period: Period) -> bool {
-    let is_gone = |hour: &Period| !state.has_hour(QUERIES, hour.hours().start);
-    period.parts(1).filter(is_gone).any(|hour| !hour.pieces(state).is_empty())
+fn has_lost_hours(lake: &Lake, notes: &Notes, period: Period) -> bool {
+    let is_gone = |hour: &Period| !lake.has_hour(QUERIES, hour.hours().start);
+    period.parts(1).filter(is_gone).any(|hour| !hour.pieces(notes).is_empty())
 }

@@ -1,22 +1,21 @@
-//! Keeps the summaries in step with the rows. Each function stages notes, and returns the actions for them.
+//! Keeps the summaries in step with the rows. Each function stages notes, and returns the edits that put them in place.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use foldhash::HashMap;
 use streamx_lake::layout::Hour;
-use streamx_lake::log::Action;
-use streamx_lake::{Error, Lake, Result};
+use streamx_lake::{Lake, NoteEdits, Notes, Result};
 
 use super::columns::Columns;
 use super::load::{Hourly, Outcomes};
-pub(crate) use super::period::notes_under;
 use super::period::{Period, Piece, SPANS};
 use super::recurring::Fingerprints;
 use super::section::{ENGINE, Part, Section};
 use super::tables::Tables;
 use crate::stored::{self, Depth};
-use crate::{Query, Scope, packed};
+use crate::unread::Unread;
+use crate::{Query, Scope, notes, packed};
 
 /// The cells in a piece of the smallest class. Each class holds four times as many.
 const SMALL_PIECE_CELLS: usize = 512;
@@ -86,28 +85,35 @@ impl Summary {
     }
 
     /// Stores it as a piece of `period`, in place of those that it has absorbed or that are void.
-    async fn stage(mut self, lake: &Lake, period: Period, mut replaced: Vec<Piece>) -> Result<Vec<Action>> {
+    async fn stage(mut self, lake: &Lake, period: Period, replaced: Vec<Piece>) -> Result<NoteEdits> {
         let key = period.key(self.bounded_class());
-        let replaces = replaced.extract_if(.., |piece| piece.key == key).next().map(|piece| piece.object);
-        let staged = lake.stage_note(&key, replaces, self.note()).await?;
-        Ok(replaced.into_iter().map(forget).chain([staged]).collect())
+        let mut edits = forget(replaced.into_iter().filter(|piece| piece.key != key));
+        edits.extend(NoteEdits::write(lake, &key, self.note()).await?);
+        Ok(edits)
     }
 }
 
-fn forget(piece: Piece) -> Action {
-    Action::SetNote { key: piece.key, replaces: Some(piece.object), object: None }
+fn forget(pieces: impl IntoIterator<Item = Piece>) -> NoteEdits {
+    let mut edits = NoteEdits::default();
+    pieces.into_iter().for_each(|piece| edits.forget(&piece.key));
+    edits
+}
+
+/// The hours that have a summary.
+pub(crate) fn summed_hours(notes: &Notes) -> BTreeSet<Hour> {
+    Period::stored(notes, 1).into_iter().map(|period| period.hours().start).collect()
 }
 
 /// Adds new queries to their hours, and to the longer periods that have a summary already.
-pub(crate) async fn add(lake: &Lake, queries: &[Query]) -> Result<Vec<Action>> {
-    let mut actions = Vec::new();
+pub(crate) async fn add(lake: &Lake, notes: &Notes, queries: &[Query]) -> Result<NoteEdits> {
+    let mut edits = NoteEdits::default();
     for span in SPANS {
         let mut periods = BTreeMap::<_, Vec<_>>::new();
         queries
             .iter()
             .for_each(|q| periods.entry(Period::of(Hour::of(q.end_time), span)).or_default().push(q));
         for (period, queries) in periods {
-            let pieces = lake.read(|state| period.pieces(state));
+            let pieces = period.pieces(notes);
             if span > 1 && pieces.is_empty() {
                 continue;
             }
@@ -116,53 +122,55 @@ pub(crate) async fn add(lake: &Lake, queries: &[Query]) -> Result<Vec<Action>> {
                 if piece.class > summary.bounded_class() {
                     break;
                 }
-                let moved_on = || Error::Conflict(format!("{} has moved on", piece.key));
-                summary.absorb(&piece.fetch(lake).await?.ok_or_else(moved_on)?)?;
+                summary.absorb(&notes::read(lake, notes, &piece.key).await?.expect("the notes list it"))?;
                 absorbed.push(piece);
             }
-            actions.extend(summary.stage(lake, period, absorbed).await?);
+            edits.extend(summary.stage(lake, period, absorbed).await?);
         }
     }
-    Ok(actions)
+    Ok(edits)
 }
 
-/// Gives summaries to some periods that are over, shortest first. No actions means that all have one.
-pub(crate) async fn roll_up(lake: &Lake) -> Result<Vec<Action>> {
-    let (now, mut actions) = (lake.env.now(), Vec::new());
+/// Gives summaries to some periods that are over, shortest first. No edits means that all have one.
+pub(crate) async fn roll_up(lake: &Lake, notes: &Notes) -> Result<NoteEdits> {
+    let now = lake.env.now();
+    let mut edits = NoteEdits::default();
     for spans in SPANS.windows(2) {
-        let (parts, done) =
-            lake.read(|state| (Period::stored(state, spans[0]), Period::stored(state, spans[1])));
+        let parts = Period::stored(notes, spans[0]);
+        let done = Period::stored(notes, spans[1]);
         let wholes = BTreeSet::from_iter(parts.iter().map(|part| Period::of(part.hours().start, spans[1])));
         for &period in wholes.difference(&done).filter(|p| p.times().end <= now).take(ROLL_UPS_A_COMMIT) {
             let mut summary = Summary::of([]);
             for part in period.parts(spans[0]) {
                 part.fetch(lake).await?.iter().try_for_each(|note| summary.absorb(note))?;
             }
-            actions.extend(summary.stage(lake, period, Vec::new()).await?);
+            edits.extend(summary.stage(lake, period, Vec::new()).await?);
         }
-        if !actions.is_empty() {
+        if !edits.is_empty() {
             break;
         }
     }
-    Ok(actions)
+    Ok(edits)
 }
 
 /// Sums these hours again from the rows that a drop has left, and forgets the longer periods around them.
-pub(crate) async fn redo(lake: &Lake, hours: &[Hour]) -> Result<Vec<Action>> {
+/// It also returns the files that it had to do without.
+pub(crate) async fn redo(lake: &Lake, notes: &Notes, hours: &[Hour]) -> Result<(NoteEdits, Vec<Unread>)> {
     let around =
         BTreeSet::from_iter(SPANS[1..].iter().flat_map(|&s| hours.iter().map(move |&h| Period::of(h, s))));
-    let mut actions: Vec<_> =
-        lake.read(|state| around.iter().flat_map(|p| p.pieces(state)).map(forget).collect());
+    let mut edits = forget(around.iter().flat_map(|period| period.pieces(notes)));
+    let mut unread = Vec::new();
     for &hour in hours {
-        let (period, mut queries) = (Period::of(hour, 1), Vec::new());
-        let (pieces, scope) =
-            (lake.read(|state| period.pieces(state)), Scope::default().within(period.times()));
-        stored::queries(lake, &scope, Depth::Columns, |query| queries.push(query.clone())).await?;
+        let period = Period::of(hour, 1);
+        let scope = Scope::default().within(period.times());
+        let mut queries = Vec::new();
+        let keep = |query: &Query| queries.push(query.clone());
+        unread.extend(stored::readable_queries(lake, &scope, Depth::Columns, keep).await?);
         if queries.is_empty() {
-            actions.extend(pieces.into_iter().map(forget));
+            edits.extend(forget(period.pieces(notes)));
         } else {
-            actions.extend(Summary::of(&queries).stage(lake, period, pieces).await?);
+            edits.extend(Summary::of(&queries).stage(lake, period, period.pieces(notes)).await?);
         }
     }
-    Ok(actions)
+    Ok((edits, unread))
 }

@@ -1,14 +1,17 @@
-//! Follows the commit log, and derives rows and summaries from its new files.
+//! Follows the tables of events, and derives rows and summaries from their new rows.
 //!
-//! Every commit replaces the [`progress`] note, and holds only if that is still the one that it read. So
+//! Every commit replaces the [`progress`] note, and holds only if the notes are still those that it read. So
 //! work is committed once, however many updates run, and wherever one is killed.
 
+mod backlog;
+mod drops;
+mod events;
 mod progress;
 mod reading;
 mod repeats;
 mod step;
+mod window;
 
-use std::convert::Infallible;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -16,15 +19,20 @@ use metricsd_config::logs::Outage;
 use metricsd_config::metrics::{IntGauge, gauge};
 use metricsd_config::settings::duration;
 use serde::Serialize;
+use streamx_lake::maintain::Duties;
 use streamx_lake::{Error, Lake, Result};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use self::progress::Progress;
-use self::step::Updater;
-use crate::Query;
+use self::step::{Commit, Updater};
+use crate::unread::Unread;
+use crate::{DERIVED_TABLES, Query};
 
 const POLL: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
+/// How long a rebuild waits for old files, while none goes.
+const REBUILD_PATIENCE: Duration = Duration::from_secs(30);
+const REBUILD_POLL: Duration = Duration::from_millis(250);
 const SETTLE: &str = "5m";
 
 static FAILING: LazyLock<IntGauge> =
@@ -43,7 +51,7 @@ impl Default for Settings {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Outcome {
     pub files_read: u64,
     pub queries_added: u64,
@@ -53,38 +61,78 @@ pub struct Outcome {
     pub waiting: u64,
     /// Whether a rebuild waits for the catalogs to let go of the old files.
     pub rebuild_pending: bool,
+    /// Files that are missing or damaged.
+    pub passed_over: Vec<Unread>,
 }
 
-/// Derives rows from all that the log holds.
+/// Derives rows from all the events that the lake holds.
 pub async fn once(lake: &Lake, settings: Settings) -> Result<Outcome> {
-    let mut updater = Updater::new(lake, settings);
+    let mut updater = Updater::new(lake, settings, Duties::default());
     updater.catch_up().await?;
-    Ok(updater.outcome)
+    let mut fewest_hours = usize::MAX;
+    let mut deadline = Instant::now();
+    while updater.outcome.rebuild_pending {
+        let hours = hours_with_old_files(lake);
+        if hours < fewest_hours {
+            fewest_hours = hours;
+            deadline = Instant::now() + REBUILD_PATIENCE;
+        } else if Instant::now() > deadline {
+            break;
+        }
+        sleep(REBUILD_POLL).await;
+        updater.catch_up().await?;
+    }
+    let mut outcome = updater.outcome;
+    outcome.passed_over.sort_by(|one, other| one.file.cmp(&other.file));
+    outcome.passed_over.dedup_by(|one, other| one.file == other.file);
+    Ok(outcome)
 }
 
-/// Updates until the future is dropped, which is safe at any point. Failures are logged and tried again.
-pub async fn continuously(lake: Arc<Lake>) -> Infallible {
+/// How many hours of the derived tables still have files in their folders that have left the tables.
+fn hours_with_old_files(lake: &Lake) -> usize {
+    lake.swaps().iter().filter(|swap| swap.has_old_files && DERIVED_TABLES.contains(&&*swap.table)).count()
+}
+
+/// Updates until the future is dropped, which is safe at any point. Failures are logged and tried again, except
+/// that the lake was restored or deleted, which it returns.
+pub async fn continuously(lake: Arc<Lake>) -> Error {
     let (_running, mut dropped) = tokio::sync::oneshot::channel::<()>();
     let runtime = tokio::runtime::Handle::current();
-    let (outage, failing) = (Outage::new("updating the usage statistics"), LazyLock::force(&FAILING));
-    let follow = async move || {
-        let mut updater = Updater::new(&lake, Settings::default());
-        loop {
-            let failure = updater.catch_up().await.err();
-            failure.as_ref().map_or_else(|| outage.succeeded(), |error| outage.failed(error));
-            failing.set(failure.is_some().into());
-            sleep(if failure.is_some() { PAUSE_AFTER_FAILURE } else { POLL }).await;
-        }
-    };
     // Parsing SQL keeps a core busy, so it stays off the threads that serve requests.
     let ended = tokio::task::spawn_blocking(move || {
         runtime.block_on(async {
-            tokio::select! { biased; _ = &mut dropped => {}, () = follow() => {} }
+            tokio::select! { biased; _ = &mut dropped => None, error = follow(&lake) => Some(error) }
         })
     });
     match ended.await.map_err(|error| error.try_into_panic()) {
+        Ok(Some(error)) => error,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         _ => std::future::pending().await,
+    }
+}
+
+async fn follow(lake: &Lake) -> Error {
+    let outage = Outage::new("updating the usage statistics");
+    LazyLock::force(&FAILING);
+    let mut updater =
+        Updater::new(lake, Settings::default(), Duties { is_worker: true, ..Duties::default() });
+    loop {
+        let result = updater.catch_up().await;
+        for Unread { file, cause, .. } in updater.outcome.passed_over.drain(..) {
+            tracing::warn!("the usage statistics go on without {file}: {cause}");
+        }
+        FAILING.set(result.is_err().into());
+        match result {
+            Ok(()) => {
+                outage.succeeded();
+                sleep(POLL).await;
+            }
+            Err(error @ Error::Restored(_)) => return error,
+            Err(error) => {
+                outage.failed(error);
+                sleep(PAUSE_AFTER_FAILURE).await;
+            }
+        }
     }
 }
 
@@ -101,7 +149,7 @@ pub async fn start_over(lake: &Lake) -> Result<()> {
 
 /// Commits queries that come from no event, as a generator of test data has them.
 pub async fn insert(lake: &Lake, queries: Vec<Query>) -> Result<()> {
-    let mut updater = Updater::new(lake, Settings::default());
-    updater.load().await?;
-    updater.commit(queries, Vec::new()).await
+    let mut updater = Updater::new(lake, Settings::default(), Duties::default());
+    let notes = updater.load().await?;
+    updater.commit(&notes, Commit { queries, ..Commit::default() }).await
 }

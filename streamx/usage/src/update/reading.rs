@@ -1,177 +1,208 @@
-//! Reads on from the cursor, as much as one commit should hold.
+//! Reads on in a window of the log, as much as one commit should hold.
+
+use std::ops::Range;
 
 use arrow_array::RecordBatch;
-use futures_util::{StreamExt, TryStreamExt, stream};
-use streamx_lake::log::{Action, DataFile, Entry};
-use streamx_lake::parquet::FileReader;
-use streamx_lake::{DERIVED_TABLES, Lake, Result};
+use metricsd_schemas::time::DAY_MS;
+use streamx_lake::scan::FileReader;
+use streamx_lake::{Error, Lake, Notes, Result};
 
-use super::progress::{Cursor, Progress};
+use super::backlog::{Backlog, EventFile, FILE_WORK, STEP_WORK};
+use super::events::Events;
+use super::progress::Progress;
+use super::window::Place;
+use crate::Query;
 use crate::engines::analysis::Analyser;
 use crate::engines::limits::uses_in;
-use crate::engines::{Source, spark, trino};
-use crate::scan::{Projection, READS_AT_ONCE, Row};
-use crate::{Query, Scope};
+use crate::engines::{EventTable, spark, trino};
+use crate::scan::{Opener, Row};
+use crate::unread::Unread;
 
-/// A step's memory and length are bounded by these. Many tasks count as one row, and a large event as many.
-const MAX_ROWS: usize = 16_384;
-const TASKS_A_ROW: usize = 64;
+/// A large event counts as many rows of work.
 const BYTES_A_ROW: usize = 8 << 10;
 /// A short text can give a query very many uses. Those beyond the usual count as rows too.
 const USUAL_USES: usize = 256;
 const USES_A_ROW: usize = 4;
-const MAX_FILES: u64 = 512;
-const MAX_ENTRIES: u64 = 4096;
+/// A row of another window is only decoded, which is this many times less work than deriving from it.
+const DECODED_A_ROW: usize = 4;
 
 pub(super) struct Reading<'a> {
     lake: &'a Lake,
+    notes: &'a Notes,
     progress: &'a mut Progress,
     analyser: &'a mut Analyser,
-    rows: usize,
-    pub files: u64,
+    place: Place,
+    work: usize,
+    /// When the newest row was written.
+    heard: Option<i64>,
+    pub harvest: Harvest,
+}
+
+#[derive(Default)]
+pub(super) struct Harvest {
     pub queries: Vec<Query>,
     pub applications: spark::Open,
-    /// The time of the last entry read.
-    pub heard: i64,
+    pub unread: Vec<Unread>,
+    /// How many files it has finished for good, and how many it had no need of.
+    pub files: u64,
+    pub skipped_files: usize,
+    /// The work that went on the rows of other windows.
+    pub wasted: usize,
 }
 
 impl<'a> Reading<'a> {
-    pub fn new(lake: &'a Lake, progress: &'a mut Progress, analyser: &'a mut Analyser) -> Self {
-        let (queries, applications) = Default::default();
-        Self { lake, progress, analyser, rows: 0, files: 0, queries, applications, heard: 0 }
+    pub fn new(
+        lake: &'a Lake,
+        notes: &'a Notes,
+        progress: &'a mut Progress,
+        analyser: &'a mut Analyser,
+    ) -> Self {
+        let harvest = Harvest::default();
+        Self { lake, notes, progress, analyser, place: Place::default(), work: 0, heard: None, harvest }
     }
 
     fn is_full(&self) -> bool {
-        self.rows >= MAX_ROWS || self.files >= MAX_FILES
+        self.work > STEP_WORK
     }
 
-    pub async fn read_until(&mut self, log_length: u64) -> Result<()> {
-        let (lake, Cursor { entry: first, .. }) = (self.lake, self.progress.cursor);
-        // Held queries are released only between entries, so a step that starts inside one stops at its end.
-        let most = if self.progress.cursor.is_between_entries() { MAX_ENTRIES } else { 1 };
-        let numbers = stream::iter(first..log_length.min(first + most));
-        let mut entries = numbers.map(|number| lake.entry(number)).buffered(READS_AT_ONCE);
-        while !self.is_full()
-            && let Some(entry) = entries.try_next().await?
-        {
-            let missing = || {
-                crate::packed::damaged(format!("entry {} of the log is missing", self.progress.cursor.entry))
-            };
-            self.read_entry(&entry.ok_or_else(missing)?).await?;
+    /// At the window's end, it closes the window and moves the cursor there.
+    pub async fn read_window(&mut self, backlog: &mut Backlog) -> Result<()> {
+        let Some(mut window) = self.progress.window.take() else { return Ok(()) };
+        let entries = self.progress.cursor..window.end;
+        let files = backlog.files(self.lake, &entries).await?;
+        self.place = window.place_in(&files);
+        let outcome = self.read_files(&files, &entries).await;
+        window.heard = window.heard.max(self.heard);
+        if self.place.file < files.len() {
+            window.stop_at(&files, self.place);
+            self.progress.window = Some(window);
+        } else {
+            self.progress.cursor = window.end;
+            self.progress.heard = window.heard.unwrap_or(self.progress.heard);
+        }
+        // What was read stays good, and the next step finds the rest where it is then.
+        if let Err(Error::Replaced(_)) = outcome {
+            *backlog = Backlog::default();
+            return Ok(());
+        }
+        outcome
+    }
+
+    async fn read_files(&mut self, files: &[&EventFile], window: &Range<u64>) -> Result<()> {
+        let rest = files[self.place.file..].iter().map(|found| (found.table.name(), &found.file));
+        let mut opener = Opener::new(self.lake, rest);
+        while let Some(&file) = files.get(self.place.file) {
+            // They come last.
+            if file.table == EventTable::TezTask && !self.progress.hive.awaits_retry() {
+                self.harvest.skipped_files = files.len() - self.place.file;
+                self.place = Place { file: files.len(), row: 0 };
+                break;
+            }
+            if self.is_full() {
+                break;
+            }
+            match self.read_file(file, opener.next().await, window).await {
+                Ok(false) => break,
+                Ok(true) => self.harvest.files += u64::from(file.file.last_entry < window.end),
+                Err(error) => self.pass_over(file, error)?,
+            }
+            self.work += FILE_WORK;
+            self.place = Place { file: self.place.file + 1, row: 0 };
         }
         Ok(())
     }
 
-    async fn read_entry(&mut self, entry: &Entry) -> Result<()> {
-        let (lake, mut files) = (self.lake, Vec::new());
-        self.heard = entry.time;
-        for action in &entry.actions {
-            match action {
-                Action::AddFiles { table, files: added, .. } => {
-                    let source = Source::all().find(|source| source.table().0 == table);
-                    files.extend(added.iter().filter_map(|file| Some((source?, file))));
-                }
-                Action::RemoveFiles { table, files, .. }
-                    if DERIVED_TABLES.contains(&&**table)
-                        && self.progress.cursor.entry >= self.progress.built_from =>
-                {
-                    self.progress.dropped_hours.extend(files.iter().map(|file| file.hour));
-                }
-                _ => {}
-            }
+    fn pass_over(&mut self, EventFile { table, file }: &EventFile, error: Error) -> Result<()> {
+        let mut unread = Unread::of(file, error)?;
+        // Only these engines have one event for a query, at its end.
+        if !matches!(table, EventTable::Trino | EventTable::Presto) {
+            unread.times.end += DAY_MS;
         }
-        files.sort_by_key(|&(source, _)| source);
-        // They come last, so leaving them out moves no other file.
-        if !self.progress.hive.awaits_retry() && files.iter().all(|&(source, _)| source != Source::Hive) {
-            files.retain(|&(source, _)| source != Source::TezTask);
-        }
-        let open = async |&(source, file): &(Source, &DataFile)| {
-            let is_dropped = lake.read(|state| state.unpurged.contains_key(&file.name));
-            let opened = if is_dropped { None } else { lake.open_file(source.table().0, file).await? };
-            Result::<_>::Ok((source, opened))
-        };
-        let mut files =
-            stream::iter(files.iter().skip(self.progress.cursor.file)).map(open).buffered(READS_AT_ONCE);
-        while let Some((source, file)) = files.try_next().await? {
-            if self.is_full() {
-                return Ok(());
-            }
-            if let Some(file) = file
-                && !self.read_file(source, &file).await?
-            {
-                return Ok(());
-            }
-            let cursor = &mut self.progress.cursor;
-            (cursor.file, cursor.row) = (cursor.file + 1, 0);
-        }
-        self.progress.cursor = Cursor { entry: self.progress.cursor.entry + 1, file: 0, row: 0 };
+        self.harvest.unread.push(unread);
         Ok(())
     }
 
     /// Says whether it came to the file's end.
-    async fn read_file(&mut self, source: Source, file: &FileReader<'_>) -> Result<bool> {
-        let (table, columns) = source.table();
-        let projection = Projection::new(self.lake, table, columns, &Scope::default());
-        let mut batches = file.batches(|name| projection.wants(name), self.progress.cursor.row).await?;
+    async fn read_file(
+        &mut self,
+        found: &EventFile,
+        reader: Result<FileReader<'_>>,
+        window: &Range<u64>,
+    ) -> Result<bool> {
+        let reader = reader?;
+        let events = Events::of(self.lake, found, &reader, window).await?;
+        if events.is_empty() {
+            self.harvest.wasted += FILE_WORK;
+            return Ok(true);
+        }
+        let mut batches = reader.batches(|name| events.wants(name), self.place.row).await?;
         while let Some(batch) = batches.next().await? {
-            self.progress.cursor.row += self.read_batch(source, &projection, &batch).await?;
-            let is_task = matches!(
-                source,
-                Source::TezTask | Source::Spark(spark::Kind::TaskStart | spark::Kind::TaskEnd)
-            );
-            self.rows += if is_task {
-                batch.num_rows().div_ceil(TASKS_A_ROW)
-            } else {
-                batch.num_rows().max(batch.get_array_memory_size() / BYTES_A_ROW)
-            };
+            self.place.row += self.read_batch(found.table, &events, &batch).await?;
             if self.is_full() {
-                return Ok(false);
+                return Ok(self.place.row as u64 >= found.file.rows);
             }
         }
-        self.files += 1;
         Ok(true)
     }
 
-    /// Returns how many rows it read: all, unless the step is full.
-    async fn read_batch(
-        &mut self,
-        source: Source,
-        projection: &Projection,
-        batch: &RecordBatch,
-    ) -> Result<usize> {
-        let Self { lake, progress, analyser, applications, heard, .. } = self;
-        let each = |mut visit: &mut dyn FnMut(&Row<'_>)| projection.visit(batch, &mut visit);
-        match source {
-            Source::Trino => return Ok(self.read_queries("trino", projection, batch)),
-            Source::Presto => return Ok(self.read_queries("presto", projection, batch)),
-            Source::Tez => each(&mut |row| progress.hive.read_dag(row, *heard)),
-            Source::TezTask => each(&mut |row| progress.hive.note_work(row.text(0), row.time(), *heard)),
-            Source::Hive => each(&mut |row| progress.hive.read_statement(row, *heard, analyser)),
-            Source::Spark(kind) => {
-                let mut names = Vec::new();
-                each(&mut |row| names.push(progress.spark.name(kind, row)));
-                for run in names.chunk_by(|one, other| one == other) {
-                    applications.load(lake, &run[0]).await?;
-                }
-                let mut names = names.iter();
-                each(&mut |row| {
-                    let name = names.next().expect("one for each row");
-                    applications.read(&mut progress.spark, name, kind, row, *heard);
-                });
-            }
+    /// Returns how many rows it got past: all, unless the step is full.
+    async fn read_batch(&mut self, table: EventTable, events: &Events, batch: &RecordBatch) -> Result<usize> {
+        let mut applications = match table {
+            EventTable::Spark(kind) => self.load_applications(kind, events, batch).await?,
+            _ => Vec::new(),
         }
-        Ok(batch.num_rows())
+        .into_iter();
+        let mut end = batch.num_rows();
+        let mut taken = 0;
+        events.visit(batch, |row, heard| {
+            // Only a query's uses fill the step within a batch.
+            if self.is_full() {
+                end = end.min(row.index());
+                return;
+            }
+            taken += 1;
+            self.heard = self.heard.max(Some(heard));
+            self.read_event(table, row, heard, applications.next());
+        });
+        let bytes = batch.get_array_memory_size() / batch.num_rows().max(1) * taken;
+        self.work += table.work(taken.max(bytes / BYTES_A_ROW));
+        self.harvest.wasted += table.work(end - taken) / DECODED_A_ROW;
+        Ok(end)
     }
 
-    fn read_queries(&mut self, engine: &str, projection: &Projection, batch: &RecordBatch) -> usize {
-        let before = self.queries.len();
-        projection.visit(batch, &mut |row| {
-            if !self.is_full() {
-                let query = trino::query(engine, row, self.analyser);
-                self.rows += uses_in(&query.tables).saturating_sub(USUAL_USES) / USES_A_ROW;
-                self.queries.push(query);
+    /// Returns the name of each event's.
+    async fn load_applications(
+        &mut self,
+        kind: spark::Kind,
+        events: &Events,
+        batch: &RecordBatch,
+    ) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        events.visit(batch, |row, _| names.push(self.progress.spark.name(kind, row)));
+        for run in names.chunk_by(|one, other| one == other) {
+            self.harvest.applications.load(self.lake, self.notes, &run[0]).await?;
+        }
+        Ok(names)
+    }
+
+    fn read_event(&mut self, table: EventTable, row: &Row<'_>, heard: i64, application: Option<String>) {
+        let Progress { hive, spark, .. } = self.progress;
+        match table {
+            EventTable::Trino => self.read_query("trino", row),
+            EventTable::Presto => self.read_query("presto", row),
+            EventTable::Tez => hive.read_dag(row, heard),
+            EventTable::TezTask => hive.note_work(row.text(0), row.time(), heard),
+            EventTable::Hive => hive.read_statement(row, heard, self.analyser),
+            EventTable::Spark(kind) => {
+                let name = application.expect("one for each event");
+                self.harvest.applications.read(spark, &name, kind, row, heard);
             }
-        });
-        self.queries.len() - before
+        }
+    }
+
+    fn read_query(&mut self, engine: &str, row: &Row<'_>) {
+        let query = trino::query(engine, row, self.analyser);
+        self.work += uses_in(&query.tables).saturating_sub(USUAL_USES) / USES_A_ROW;
+        self.harvest.queries.push(query);
     }
 }

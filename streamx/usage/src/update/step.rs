@@ -1,185 +1,226 @@
 //! One step of an update, which is at most one commit.
 
-use streamx_lake::layout::Hour;
-use streamx_lake::log::Action;
-use streamx_lake::{Error, Lake, Result};
+use std::mem::take;
+use std::time::Duration;
 
-use super::progress::{self, Progress};
-use super::reading::Reading;
+use streamx_lake::layout::Hour;
+use streamx_lake::maintain::Duties;
+use streamx_lake::{Append, Error, Lake, NoteEdits, Notes, Result};
+
+use super::backlog::Backlog;
+use super::progress::Progress;
+use super::reading::{Harvest, Reading};
+use super::window::Window;
 use super::{Outcome, Settings, repeats};
 use crate::engines::analysis::Analyser;
-use crate::engines::{Clock, Source};
+use crate::engines::{Clock, EventTable};
 use crate::summary::write as summaries;
-use crate::{COLUMN_USAGE, Query, TABLE_USAGE, rows};
+use crate::unread::{self, Unread};
+use crate::{COLUMN_USAGE, DERIVED_TABLES, Query, TABLE_USAGE, notes, rows};
 
-/// Entries that hold nothing to derive are worth a commit only when the next update would reread this many.
-const UNRECORDED_ENTRIES: u64 = 256;
-const HOURS_SUMMED_A_STEP: usize = 64;
-const MOST_REREADS: u32 = 3;
+/// Files that hold nothing to derive are worth a commit only when the next update would meet this many again.
+const UNRECORDED_FILES: usize = 256;
 
 pub(super) struct Updater<'a> {
     lake: &'a Lake,
     settings: Settings,
+    duties: Duties,
     analyser: Analyser,
-    /// The note that `progress` came from, and its cursor's entry. `None` after a step that failed.
-    loaded: Option<(Option<String>, u64)>,
+    /// That of the notes which `progress` came from. `None` after a step that failed.
+    version: Option<u64>,
     progress: Progress,
+    backlog: Backlog,
+    /// The work that has been wasted since the last window was opened.
+    wasted: usize,
+    unrecorded_files: usize,
     /// The log's length and the hour when there was last nothing to tidy.
     tidied: (u64, Hour),
     pub outcome: Outcome,
 }
 
+/// What a step commits beside its progress.
+#[derive(Default)]
+pub(super) struct Commit {
+    pub queries: Vec<Query>,
+    pub edits: NoteEdits,
+    pub unread: Vec<Unread>,
+}
+
 impl<'a> Updater<'a> {
-    pub fn new(lake: &'a Lake, settings: Settings) -> Self {
-        let (analyser, progress, outcome) = Default::default();
-        Self { lake, settings, analyser, loaded: None, progress, tidied: (0, Hour(0)), outcome }
+    pub fn new(lake: &'a Lake, settings: Settings, duties: Duties) -> Self {
+        Self {
+            lake,
+            settings,
+            duties,
+            analyser: Analyser::default(),
+            version: None,
+            progress: Progress::default(),
+            backlog: Backlog::default(),
+            wasted: 0,
+            unrecorded_files: 0,
+            tidied: (0, Hour(0)),
+            outcome: Outcome::default(),
+        }
     }
 
-    /// Steps until it has read what the log held at the start, and nothing else is due.
+    /// Steps until it has read what the lake held at the start, and nothing else is due.
     pub async fn catch_up(&mut self) -> Result<()> {
         self.lake.catch_up().await?;
-        // Hours are finished only with the whole log read, and the first round's own commits are part of it.
-        for _ in 0..2 {
-            self.step_until(self.log_length()).await?;
-        }
+        self.step_until(self.lake.position()).await?;
         self.outcome.waiting = self.progress.held().count() as u64;
         self.outcome.rebuild_pending = !self.progress.doomed_tables.is_empty();
         Ok(())
     }
 
     async fn step_until(&mut self, goal: u64) -> Result<()> {
-        let mut rereads = 0;
         loop {
             let error = match self.step(goal).await {
                 Ok(true) => continue,
                 Ok(false) => return Ok(()),
                 Err(error) => error,
             };
-            self.loaded = None;
-            self.lake.catch_up().await?;
-            // A rival may have committed first, or a file been dropped while it was read.
+            self.version = None;
             match error {
-                Error::Unreadable { .. } if rereads < MOST_REREADS => rereads += 1,
-                Error::Conflict(_) => {}
+                // A rival has committed first, or has changed an hour that was being read or dropped.
+                Error::Conflict(_) | Error::Replaced(_) | Error::Busy(_) => self.lake.catch_up().await?,
                 error => return Err(error),
             }
         }
     }
 
-    fn log_length(&self) -> u64 {
-        self.lake.read(|state| state.log_length)
-    }
-
-    pub async fn load(&mut self) -> Result<()> {
-        let current = self.lake.read(|state| state.notes.get(progress::KEY).cloned());
-        if self.loaded.as_ref().is_none_or(|(object, _)| *object != current) {
-            let (object, progress) = Progress::load(self.lake).await?;
-            (self.loaded, self.progress) = (Some((object, progress.cursor.entry)), progress);
+    pub async fn load(&mut self) -> Result<Notes> {
+        let notes = notes::current(self.lake).await?;
+        if self.version != Some(notes.version()) {
+            self.progress = Progress::load(self.lake, &notes).await?;
+            self.version = Some(notes.version());
         }
-        Ok(())
+        Ok(notes)
     }
 
     /// Says whether there may be more to do.
     async fn step(&mut self, goal: u64) -> Result<bool> {
-        self.load().await?;
+        let notes = &self.load().await?;
         if !self.progress.doomed_tables.is_empty() {
-            return self.drop_doomed_tables().await;
+            return self.drop_doomed_tables(notes).await;
         }
-        if !self.progress.dropped_hours.is_empty() {
-            let hours = std::iter::from_fn(|| self.progress.dropped_hours.pop_first());
-            let hours = Vec::from_iter(hours.take(HOURS_SUMMED_A_STEP));
-            self.commit(Vec::new(), summaries::redo(self.lake, &hours).await?).await?;
+        let hours = self.progress.drops.next_hours(self.lake, notes).await?;
+        if !hours.is_empty() {
+            let (edits, unread) = summaries::redo(self.lake, notes, &hours).await?;
+            self.commit(notes, Commit { edits, unread, ..Commit::default() }).await?;
             return Ok(true);
         }
-        if self.derive(goal).await? || self.progress.cursor.entry < goal {
+        self.open_window(goal).await?;
+        if self.derive(notes).await? || self.progress.cursor < goal {
             return Ok(true);
         }
-        self.tidy().await
+        self.tidy(notes).await
+    }
+
+    /// Applications that the last window left for later steps go first, or a backlog would pile them up.
+    async fn open_window(&mut self, goal: u64) -> Result<()> {
+        let Progress { cursor, window, spark, .. } = &self.progress;
+        if window.is_none() && *cursor < goal && !spark.has_due(self.clock()) {
+            let end = self.backlog.window_end(self.lake, *cursor..goal, take(&mut self.wasted)).await?;
+            self.progress.window = Some(Window::until(end));
+        }
+        Ok(())
+    }
+
+    fn clock(&self) -> Clock {
+        let is_behind = EventTable::all().any(|table| table.has_rows_from(self.lake, self.progress.cursor));
+        Clock {
+            now: if is_behind { self.progress.heard } else { self.lake.env.now() },
+            settle_ms: self.settings.settle.as_millis().try_into().unwrap_or(i64::MAX),
+        }
     }
 
     /// Says whether it committed.
-    async fn derive(&mut self, goal: u64) -> Result<bool> {
-        let (lake, before) = (self.lake, self.progress.clone());
-        let mut reading = Reading::new(lake, &mut self.progress, &mut self.analyser);
-        reading.read_until(goal).await?;
-        let Reading { files, mut queries, mut applications, heard, .. } = reading;
-        let cursor = self.progress.cursor;
-        if cursor.is_between_entries() {
-            let now = if cursor.entry < self.log_length() { heard } else { lake.env.now() };
-            let clock =
-                Clock { now, settle_ms: self.settings.settle.as_millis().try_into().unwrap_or(i64::MAX) };
+    async fn derive(&mut self, notes: &Notes) -> Result<bool> {
+        let lake = self.lake;
+        let hive_before = self.progress.hive.clone();
+        let mut reading = Reading::new(lake, notes, &mut self.progress, &mut self.analyser);
+        reading.read_window(&mut self.backlog).await?;
+        let Harvest { mut queries, mut applications, unread, files, skipped_files, wasted } = reading.harvest;
+        self.wasted += wasted;
+        self.unrecorded_files += files as usize + skipped_files;
+        // Within a window, some tables have been read further than others.
+        if self.progress.window.is_none() {
+            let clock = self.clock();
             self.progress.hive.release(clock, &mut queries);
-            applications.release(lake, &mut self.progress.spark, clock, &mut queries).await?;
+            applications.release(lake, notes, &mut self.progress.spark, clock, &mut queries).await?;
         }
         queries.iter_mut().for_each(Query::forget_absurd_measures);
-        let notes = applications.stage(lake).await?;
-        let recorded = self.loaded.as_ref().map_or(0, |&(_, entry)| entry);
-        let has_changed =
-            !queries.is_empty() || !notes.is_empty() || self.progress != Progress { cursor, ..before };
-        if !has_changed && cursor.entry < recorded + UNRECORDED_ENTRIES {
+        let edits = applications.stage(lake).await?;
+        let is_idle = queries.is_empty() && edits.is_empty() && unread.is_empty();
+        if is_idle && self.progress.hive == hive_before && self.unrecorded_files < UNRECORDED_FILES {
             return Ok(false);
         }
-        self.commit(queries, notes).await?;
+        self.commit(notes, Commit { queries, edits, unread }).await?;
         self.outcome.files_read += files;
         Ok(true)
     }
 
-    /// Commits the queries that are new, their summaries, `actions` and the progress, all or none.
-    pub async fn commit(&mut self, mut queries: Vec<Query>, mut actions: Vec<Action>) -> Result<()> {
-        let (lake, reported) = (self.lake, queries.len());
-        let (replaces, _) = self.loaded.take().expect("a step starts by loading");
-        repeats::remove(lake, &mut queries, &self.progress.hive).await?;
+    /// Commits the queries that are new, their summaries, the other notes and the progress, all or none.
+    pub async fn commit(&mut self, notes: &Notes, commit: Commit) -> Result<()> {
+        let Commit { mut queries, mut edits, mut unread } = commit;
+        let lake = self.lake;
+        let reported = queries.len();
+        let mut append = Append::default();
+        repeats::remove(lake, &mut queries, &self.progress.hive, &mut unread).await?;
         if !queries.is_empty() {
-            actions.extend(summaries::add(lake, &queries).await?);
-            let for_tables = repeats::lacking_in(lake, TABLE_USAGE, &queries).await?;
-            let for_columns = repeats::lacking_in(lake, COLUMN_USAGE, &queries).await?;
-            actions.extend(rows::stage(lake, [&Vec::from_iter(&queries), &for_tables, &for_columns]).await?);
+            edits.extend(summaries::add(lake, notes, &queries).await?);
+            let for_tables = repeats::lacking_in(lake, TABLE_USAGE, &queries, &mut unread).await?;
+            let for_columns = repeats::lacking_in(lake, COLUMN_USAGE, &queries, &mut unread).await?;
+            append = rows::stage(lake, [&Vec::from_iter(&queries), &for_tables, &for_columns]).await?;
         }
-        let progress = self.progress.stage(lake, replaces).await?;
-        let Action::SetNote { object, .. } = progress.clone() else { unreachable!("a note was staged") };
-        actions.push(progress);
-        lake.commit_staged(actions).await?;
-        self.loaded = Some((object, self.progress.cursor.entry));
+        edits.extend(unread::record(lake, notes, &unread).await?);
+        edits.extend(self.progress.stage(lake).await?);
+        append.set_notes(notes, edits);
+        self.version = Some(lake.append(append).await?);
+        self.unrecorded_files = 0;
         self.outcome.queries_added += queries.len() as u64;
         self.outcome.repeats += (reported - queries.len()) as u64;
-        lake.compact().await
+        self.outcome.passed_over.extend(unread);
+        lake.maintain(&self.duties).await
     }
 
     /// What is worth doing only when there is no backlog.
-    async fn tidy(&mut self) -> Result<bool> {
-        let (lake, now) = (self.lake, (self.log_length(), Hour::of(self.lake.env.now())));
+    async fn tidy(&mut self, notes: &Notes) -> Result<bool> {
+        let lake = self.lake;
+        let now = (lake.position(), Hour::of(lake.env.now()));
         if self.tidied == now {
             return Ok(false);
         }
-        let rolled_up = summaries::roll_up(lake).await?;
-        if !rolled_up.is_empty() {
-            return self.commit(Vec::new(), rolled_up).await.map(|()| true);
+        let edits = summaries::roll_up(lake, notes).await?;
+        if !edits.is_empty() {
+            self.commit(notes, Commit { edits, ..Commit::default() }).await?;
+            return Ok(true);
         }
         // An update that was killed may have left its files staged.
-        if lake.read(|state| !state.unpublished.is_empty() || !state.unpublished_markers.is_empty()) {
-            lake.publish().await?;
-        }
-        let sources = Vec::from_iter(Source::all().map(|source| source.table().0));
+        lake.maintain(&self.duties).await?;
+        let sources = Vec::from_iter(EventTable::all().map(EventTable::name));
         let held = self.progress.held().map(Hour::of).collect();
-        let is_current = lake.finish_derived_hours(&sources, self.progress.cursor.entry, &held).await?;
-        self.tidied = if is_current { now } else { self.tidied };
+        if lake.finish_derived_hours(&DERIVED_TABLES, &sources, self.progress.cursor, &held).await? {
+            self.tidied = now;
+        }
         Ok(false)
     }
 
-    async fn drop_doomed_tables(&mut self) -> Result<bool> {
+    async fn drop_doomed_tables(&mut self, notes: &Notes) -> Result<bool> {
         let lake = self.lake;
-        for (table, created) in &self.progress.doomed_tables {
-            if lake.read(|state| state.tables.get(table).is_some_and(|table| table.created == *created)) {
-                lake.remove_table(table).await?;
+        for (name, &created) in &self.progress.doomed_tables {
+            if lake.table(name).is_some_and(|table| table.created == created) {
+                lake.drop_table(name, Duration::ZERO).await?;
             }
         }
-        lake.purge().await?;
+        lake.maintain(&Duties::default()).await?;
         // New files beside the old ones would be read as duplicates.
-        let doomed = &self.progress.doomed_tables;
-        if lake.read(|state| state.unpurged.values().any(|(table, ..)| doomed.contains_key(table))) {
+        if super::hours_with_old_files(lake) > 0 {
             return Ok(false);
         }
-        self.progress = Progress { built_from: self.log_length(), ..Progress::default() };
-        self.commit(Vec::new(), Vec::new()).await.map(|()| true)
+        self.progress = Progress::default();
+        self.progress.drops.seen_to = lake.position();
+        self.commit(notes, Commit::default()).await?;
+        Ok(true)
     }
 }

@@ -6,11 +6,10 @@ use std::sync::{Arc, LazyLock};
 use metricsd_schemas::declaration::Declarations;
 use metricsd_schemas::json::Scanner;
 use metricsd_schemas::record::Format;
-use streamx_lake::WantedColumn;
 use streamx_lake::layout::Hour;
-use streamx_lake::log::Table;
-use streamx_lake::parquet::{Buffer, Rows};
-use streamx_lake::schema::{Column, Timestamps, fixed_columns};
+use streamx_lake::parquet::{Buffer, Rows, TimeEncoding};
+use streamx_lake::schema::{Column, fixed_columns};
+use streamx_lake::{Table, WantedColumn};
 use streamx_sink::msgpack::Transcoded;
 use streamx_sink::shred::{Event, Outcome, Output, Shredder, Tables};
 
@@ -32,9 +31,9 @@ static DECLARATIONS: LazyLock<Arc<Declarations>> = LazyLock::new(|| {
 
 /// Grants every column, with no log.
 #[derive(Default)]
-struct Catalog(BTreeMap<String, Table>);
+struct GrantedTables(BTreeMap<String, Table>);
 
-impl Tables for Catalog {
+impl Tables for GrantedTables {
     fn table(&self, name: &str) -> Option<Table> {
         self.0.get(name).cloned()
     }
@@ -48,7 +47,7 @@ impl Tables for Catalog {
     }
 }
 
-impl Catalog {
+impl GrantedTables {
     fn grant(&mut self, table: String, wanted: Vec<WantedColumn>) {
         let table = self
             .0
@@ -70,8 +69,9 @@ impl Output for Buffers {
 
 /// Payloads are separated by the byte 0xc1, which neither UTF-8 nor MessagePack uses.
 pub fn check(format: Format, input: &[u8]) {
-    let (mut shredder, mut catalog, mut buffers) =
-        (Shredder::new(DECLARATIONS.clone()), Catalog::default(), Buffers::default());
+    let mut shredder = Shredder::new(DECLARATIONS.clone());
+    let mut tables = GrantedTables::default();
+    let mut buffers = Buffers::default();
     let payloads = || input.split(|&byte| byte == 0xc1);
     for payload in payloads() {
         let transcoded = Transcoded::new(payload).filter(|_| format == Format::Msgpack).map(|done| done.json);
@@ -89,15 +89,15 @@ pub fn check(format: Format, input: &[u8]) {
             payload,
         };
         let is_written = |_| {
-            let outcome = shredder.shred(&event, &catalog, &mut buffers);
-            shredder.wanted().into_iter().for_each(|(table, wanted)| catalog.grant(table, wanted));
-            shredder.refresh(&catalog).unwrap();
+            let outcome = shredder.shred(&event, &tables, &mut buffers);
+            shredder.wanted().into_iter().for_each(|(table, wanted)| tables.grant(table, wanted));
+            shredder.refresh(&tables).unwrap();
             outcome == Outcome::Written
         };
         assert!((0..4).any(is_written), "the claims do not end");
     }
     assert_eq!(buffers.0.values().map(|buffer| buffer.rows.count()).sum::<usize>(), payloads().count());
     for (table, mut buffer) in buffers.0 {
-        buffer.end_group(&shredder.layout(table).columns, Timestamps::Int96).unwrap();
+        buffer.end_group(&shredder.shape(table).columns, TimeEncoding::Int96).unwrap();
     }
 }

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use metricsd_schemas::time::{DAY_MS, HOUR_MS};
 use streamx_lake::env::SystemEnv;
 use streamx_lake::layout::Hour;
+use streamx_lake::maintain::Duties;
 use streamx_lake::schema::Timestamps;
-use streamx_lake::{DERIVED_TABLES, Lake, store};
+use streamx_lake::{Lake, store};
 use streamx_usage::update::{self, Settings};
-use streamx_usage::{Query, Scope, stored, summary};
+use streamx_usage::{DERIVED_TABLES, Query, Scope, stored, summary};
 
 use super::workload::{Variety, Workload};
 
@@ -166,8 +168,9 @@ async fn any_scope_is_exact_through_late_rows_and_drops() {
 
     let dropped = Hour(Hour::of(START).0 + 60)..Hour(Hour::of(START).0 + 80);
     for table in DERIVED_TABLES {
-        fixture.lake.remove_hours(table, &dropped).await.unwrap();
+        fixture.lake.remove(table, &dropped, Duration::ZERO).await.unwrap();
     }
+    fixture.lake.maintain(&Duties::default()).await.unwrap();
     fixture.queries.retain(|query| !dropped.contains(&Hour::of(query.end_time)));
     fixture.check_scopes(2).await;
     fixture.add(70..71, 10).await;
@@ -181,8 +184,9 @@ async fn whole_periods_are_answered_without_rows() {
     fixture.add(0..DAYS * 24, 5).await;
     fixture.update().await;
     for table in DERIVED_TABLES {
-        let files = fixture.lake.store.list(&format!("{table}/")).await.unwrap();
-        fixture.lake.delete_all(files.into_iter().map(|file| file.key).collect()).await.unwrap();
+        for file in fixture.lake.store.list(&format!("{table}/")).await.unwrap() {
+            fixture.lake.store.delete(&file.key).await.unwrap();
+        }
     }
     let filters = vec![("account_id".into(), "account-1".into())];
     fixture.check(&Scope { from: Some(START + 7 * HOUR_MS), to: Some(START + 250 * HOUR_MS), filters }).await;

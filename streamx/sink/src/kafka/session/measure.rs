@@ -4,7 +4,7 @@ use anyhow::Result;
 use metricsd_schemas::time;
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
-use streamx_lake::log::Advance;
+use streamx_lake::ingest::Advance;
 
 use super::{Mode, Session};
 use crate::kafka::partition::show_lag;

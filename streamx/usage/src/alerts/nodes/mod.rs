@@ -9,7 +9,8 @@ use streamx_lake::{Lake, Result};
 
 use self::boots::History;
 use super::{Alert, Period};
-use crate::scan;
+use crate::scan::{Files, Row};
+use crate::unread::Unread;
 
 pub(crate) const TABLE: &str = "cluster";
 /// A node that claims to have taken longer has a wrong clock.
@@ -25,11 +26,11 @@ struct Event {
     uptime_s: Option<f64>,
 }
 
-pub(super) async fn alerts(lake: &Lake, period: &Period) -> Result<Vec<Alert>> {
+pub(super) async fn alerts(lake: &Lake, period: &Period, unread: &mut Vec<Unread>) -> Result<Vec<Alert>> {
     let (scope, mut clusters) = (period.with_history(HISTORY_DAYS), BTreeMap::<String, Vec<Event>>::new());
-    let files = scan::files(lake, TABLE, &scope).await?;
-    let files = &files[files.len().saturating_sub(MOST_FILES)..];
-    scan::rows_of(lake, TABLE, files, &scope, &["event", "node_id", "uptime_s"], |row| {
+    let mut files = Files::within(lake, TABLE, &scope).await?;
+    let files = files.split_off(files.list.len().saturating_sub(MOST_FILES));
+    let read = |row: &Row<'_>| {
         let name = row.name(0).unwrap_or_default().trim().to_lowercase().replace('-', "_");
         let event = Event {
             time: row.time(),
@@ -38,8 +39,8 @@ pub(super) async fn alerts(lake: &Lake, period: &Period) -> Result<Vec<Alert>> {
             uptime_s: row.double(2).filter(|seconds| (0.0..=LONGEST_BOOT_S).contains(seconds)),
         };
         clusters.entry(row.cluster().unwrap_or_default().into()).or_default().push(event);
-    })
-    .await?;
+    };
+    unread.extend(files.readable_rows(&scope, &["event", "node_id", "uptime_s"], read).await?);
     clusters.values_mut().for_each(|events| events.sort_by(|a, b| (a.time, &a.name).cmp(&(b.time, &b.name))));
 
     let all_boots = Vec::from_iter(clusters.values().map(|events| boots::of(events)));

@@ -76,7 +76,7 @@ impl Hive {
     pub fn note_work(&mut self, query_id: Option<&str>, ended: i64, heard: i64) {
         let held = query_id.and_then(|id| self.tries.get_mut(id));
         if let Some(held) = held.filter(|held| ended > held.query.end_time) {
-            held.heard = heard;
+            held.heard = heard.max(held.heard);
         }
     }
 
@@ -84,7 +84,7 @@ impl Hive {
         self.note_work(row.name("query_id").as_deref(), row.time(), heard);
         let (Some(query), Some(dag)) = (row.name("query_id"), row.name("dag_id")) else { return };
         let dags = self.dags.entry(query).or_default();
-        dags.heard = heard;
+        dags.heard = heard.max(dags.heard);
         dags.queue = row.name("queue").or(dags.queue.take());
         dags.counters.insert(dag, counters(row));
     }
@@ -100,6 +100,8 @@ impl Hive {
         if self.tries.get(&query.query_id).is_none_or(|known| known.query.end_time < query.end_time) {
             let message = row.text("failure_message").unwrap_or_default();
             let is_retried = RETRIED_FAILURES.iter().any(|failure| message.contains(failure));
+            // DAGs are read first, also those that came later.
+            let heard = self.dags.get(&query.query_id).map_or(heard, |dags| dags.heard.max(heard));
             self.tries.insert(query.query_id.clone(), Try { query, session, heard, is_retried });
         }
     }

@@ -1,6 +1,6 @@
 //! What each kind of event adds to its application.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::application::{Application, Stage, note};
@@ -19,8 +19,8 @@ pub(super) const TASK_SUMS: usize = 6;
 /// Each is kept until its job ends.
 const MOST_STAGES_A_JOB: usize = 100_000;
 
-/// The files of one commit are read in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// The files of one window are read in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Kind {
     ApplicationStart,
     ExecutionStart,

@@ -11,8 +11,7 @@ use std::collections::BTreeMap;
 
 use metricsd_schemas::time::DAY_MS;
 use serde::{Deserialize, Serialize};
-use streamx_lake::log::Action;
-use streamx_lake::{Lake, Result};
+use streamx_lake::{Lake, NoteEdits, Notes, Result};
 use xxhash_rust::xxh3::xxh3_128;
 
 use self::application::Application;
@@ -20,7 +19,7 @@ pub(crate) use self::events::Kind;
 use super::Clock;
 use super::limits::shortened;
 use crate::scan::Row;
-use crate::{Query, packed};
+use crate::{Query, notes, packed};
 
 /// An application that is silent for this long is taken for dead.
 const GIVEN_UP_AFTER_MS: i64 = DAY_MS;
@@ -30,7 +29,7 @@ const UNNAMED_KEPT: usize = 64;
 const RELEASED_AT_ONCE: usize = 256;
 
 /// The applications that have notes. It is part of the update's progress.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Index {
     /// By application id and attempt.
     applications: BTreeMap<String, Standing>,
@@ -38,7 +37,7 @@ pub(crate) struct Index {
     unnamed: BTreeMap<(i64, String), String>,
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Standing {
     heard: i64,
     /// Whether it has events that no release has looked at.
@@ -51,7 +50,28 @@ struct Standing {
     is_given_up: bool,
 }
 
+impl Standing {
+    fn is_dead(&self, clock: Clock) -> bool {
+        clock.now - self.heard >= if self.is_given_up { FORGOTTEN_AFTER_MS } else { GIVEN_UP_AFTER_MS }
+    }
+
+    fn is_due(&self, clock: Clock) -> bool {
+        self.has_news
+            || self.is_dead(clock)
+            || self.waiting_since.is_some_and(|since| clock.has_settled(since))
+    }
+}
+
 impl Index {
+    /// Whether a release has anything to look at.
+    pub fn has_due(&self, clock: Clock) -> bool {
+        self.applications.values().any(|standing| standing.is_due(clock))
+    }
+
+    pub fn last_heard(&self) -> i64 {
+        self.applications.values().map(|standing| standing.heard).max().unwrap_or_default()
+    }
+
     /// When each held execution ended.
     pub fn held(&self) -> impl Iterator<Item = i64> {
         self.applications.values().flat_map(|standing| standing.held.iter().copied())
@@ -67,19 +87,17 @@ impl Index {
         }
         let cluster = shortened(row.cluster().unwrap_or_default());
         if let Some(id) = row.text("application_id").filter(|_| kind == Kind::ApplicationStart) {
-            if self.unnamed.len() >= UNNAMED_KEPT {
-                self.unnamed.pop_first();
-            }
             self.unnamed.insert((row.time(), cluster.clone()), name(id, row.text("app_attempt_id")));
         }
-        let found = self.unnamed.iter().rfind(|((started, on), _)| *started <= row.time() && *on == cluster);
+        let mut earlier = self.unnamed.range(..(row.time() + 1, String::new()));
+        let found = earlier.rfind(|((_, on), _)| *on == cluster);
         found.map_or_else(|| name(&cluster, None), |(_, name)| name.clone())
     }
 }
 
-/// The applications that one step of an update changes, each with the note that it was read from.
+/// The applications that one step of an update changes. One that is `None` has no note, or is to lose it.
 #[derive(Default)]
-pub(crate) struct Open(BTreeMap<String, (Option<String>, Option<Application>)>);
+pub(crate) struct Open(BTreeMap<String, Option<Application>>);
 
 /// A hash, since the id is the sender's text.
 fn note_key(name: &str) -> String {
@@ -87,46 +105,47 @@ fn note_key(name: &str) -> String {
 }
 
 impl Open {
-    pub async fn load(&mut self, lake: &Lake, name: &str) -> Result<&mut Option<Application>> {
+    pub async fn load(&mut self, lake: &Lake, notes: &Notes, name: &str) -> Result<&mut Option<Application>> {
         if !self.0.contains_key(name) {
-            let note = lake.note(&note_key(name)).await?;
-            let decoded = note.as_ref().map(|note| packed::decode(&packed::section(&note.bytes, 0)?));
-            self.0.insert(name.into(), (note.map(|note| note.object), decoded.transpose()?));
+            let note = notes::read(lake, notes, &note_key(name)).await?;
+            self.0.insert(name.into(), note.as_deref().map(packed::unpack).transpose()?);
         }
-        Ok(&mut self.0.get_mut(name).expect("just loaded").1)
+        Ok(self.0.get_mut(name).expect("just loaded"))
     }
 
     /// Its application must have been loaded.
     pub fn read(&mut self, index: &mut Index, name: &str, kind: Kind, row: &Row<'_>, heard: i64) {
-        let Some((_, application)) = self.0.get_mut(name) else { return };
+        let Some(application) = self.0.get_mut(name) else { return };
         application.get_or_insert_default().read(kind, row, heard);
         if !index.applications.contains_key(name) {
             index.applications.insert(name.into(), Standing::default());
         }
         let standing = index.applications.get_mut(name).expect("just added");
-        (standing.heard, standing.has_news, standing.is_given_up) = (heard, true, false);
+        standing.heard = heard.max(standing.heard);
+        standing.has_news = true;
+        standing.is_given_up = false;
     }
 
     /// Takes the executions that are whole, or that have waited long enough.
     pub async fn release(
         &mut self,
         lake: &Lake,
+        notes: &Notes,
         index: &mut Index,
         clock: Clock,
         into: &mut Vec<Query>,
     ) -> Result<()> {
-        let is_dead = |standing: &Standing| {
-            clock.now - standing.heard
-                >= if standing.is_given_up { FORGOTTEN_AFTER_MS } else { GIVEN_UP_AFTER_MS }
-        };
-        let is_due =
-            |s: &Standing| s.has_news || is_dead(s) || s.waiting_since.is_some_and(|t| clock.has_settled(t));
-        let due = index.applications.iter().filter(|(_, standing)| is_due(standing)).take(RELEASED_AT_ONCE);
+        // Not sooner, since all the starts of a window are read before its other events.
+        while index.unnamed.len() > UNNAMED_KEPT {
+            index.unnamed.pop_first();
+        }
+        let due =
+            index.applications.iter().filter(|(_, standing)| standing.is_due(clock)).take(RELEASED_AT_ONCE);
         for (name, standing) in Vec::from_iter(due.map(|(name, standing)| (name.clone(), standing.clone()))) {
-            let slot = self.load(lake, &name).await?;
+            let slot = self.load(lake, notes, &name).await?;
             let application = slot.get_or_insert_default();
             let is_over =
-                is_dead(&standing) || (application.has_ended() && clock.has_settled(standing.heard));
+                standing.is_dead(clock) || (application.has_ended() && clock.has_settled(standing.heard));
             application.release(&name, clock, is_over, into);
             if is_over && !application.has_ended() && !standing.is_given_up {
                 let given_up = Standing { heard: standing.heard, is_given_up: true, ..Standing::default() };
@@ -146,17 +165,15 @@ impl Open {
         Ok(())
     }
 
-    pub async fn stage(self, lake: &Lake) -> Result<Vec<Action>> {
-        let mut actions = Vec::new();
-        for (name, (replaces, application)) in self.0 {
+    pub async fn stage(self, lake: &Lake) -> Result<NoteEdits> {
+        let mut edits = NoteEdits::default();
+        for (name, application) in self.0 {
             let key = note_key(&name);
-            actions.push(match application {
-                Some(known) => {
-                    lake.stage_note(&key, replaces, packed::note(&[packed::compress(&known)])).await?
-                }
-                None => Action::SetNote { key, replaces, object: None },
-            });
+            match application {
+                Some(known) => edits.extend(NoteEdits::write(lake, &key, packed::pack(&known)).await?),
+                None => edits.forget(&key),
+            }
         }
-        Ok(actions)
+        Ok(edits)
     }
 }

@@ -1,0 +1,87 @@
+//! Clears what writers left behind when they died.
+
+use std::collections::BTreeSet;
+
+use tokio::time::Instant;
+
+use crate::state::{Action, State};
+use crate::store::Listed;
+use crate::{Lake, Result, layout};
+
+impl Lake {
+    pub(super) async fn sweep_if_due(&self) -> Result<()> {
+        let now = Instant::now();
+        if self.chores.sweep_due.lock().is_some_and(|due| now < due) {
+            return Ok(());
+        }
+        *self.chores.sweep_due.lock() = Some(now + self.tuning.abandoned_after / 2);
+        self.sweep_side_folders().await?;
+        self.sweep_own_folder().await
+    }
+
+    /// A side folder is written only after the entry that begins its swap, so one without a swap is a late copy.
+    async fn sweep_side_folders(&self) -> Result<()> {
+        let listed = self.store.list(layout::MOVING).await?;
+        self.catch_up().await?;
+        let in_use = self.read(|state| BTreeSet::from_iter(swap_names(state).cloned()));
+        let is_stray = |key: &String| key.split('/').nth(2).is_none_or(|swap| !in_use.contains(swap));
+        Ok(self
+            .store
+            .delete_all(listed.into_iter().map(|object| object.key).filter(is_stray).collect())
+            .await?)
+    }
+
+    /// Deletes old staged objects, index objects and notes that nothing points to. A slow writer may still hold
+    /// such a name, so the log first makes it impossible to commit.
+    async fn sweep_own_folder(&self) -> Result<()> {
+        let (swept, position) = self.read(|state| (state.objects.swept, state.length));
+        let mut listed = self.store.list(layout::STAGED).await?;
+        for folder in [layout::INDEX, layout::NOTES] {
+            listed.extend(self.store.list_from(folder, &format!("{folder}{swept:012}")).await?);
+        }
+        let cutoff = self.env.now() - self.tuning.abandoned_after.as_millis() as i64;
+        let (old, young): (Vec<_>, Vec<Listed>) =
+            listed.into_iter().partition(|object| object.modified < cutoff);
+
+        let mut abandoned = Vec::new();
+        self.commit(|state| {
+            let staged = staged_in_use(state);
+            abandoned = old.iter().map(|object| object.key.clone()).collect();
+            abandoned.retain(|key| !staged.contains(key) && !may_be_in_use(state, key));
+            let named_at = abandoned.iter().filter_map(|key| layout::number_in(key));
+            let fence = named_at.filter(|&length| length <= state.length).max().map(|length| length + 1);
+            let fence = fence.filter(|&fence| fence > state.objects.fence);
+            Vec::from_iter(fence.map(|log_length| Action::FenceStaging { log_length }))
+        })
+        .await?;
+        self.store.delete_all(abandoned).await?;
+        self.delete_garbage(self.read(|state| state.objects.garbage.iter().cloned().collect())).await?;
+
+        let log_length =
+            young.iter().filter_map(|object| layout::number_in(&object.key)).fold(position, u64::min);
+        self.commit(|state| {
+            let shrinks = state.objects.unswept.iter().any(|key| layout::number_in(key) < Some(log_length));
+            Vec::from_iter(shrinks.then_some(Action::Swept { log_length }))
+        })
+        .await
+    }
+}
+
+/// The state has forgotten which of the index objects and notes before its last sweep are in use.
+fn may_be_in_use(state: &State, key: &str) -> bool {
+    let is_swept = layout::number_in(key) < Some(state.objects.swept);
+    !key.starts_with(layout::STAGED) && (is_swept || state.objects.unswept.contains(key))
+}
+
+fn swap_names(state: &State) -> impl Iterator<Item = &String> {
+    state
+        .all_swaps()
+        .flat_map(|(.., swap)| swap.superseded.iter().map(|earlier| &earlier.name).chain([&swap.name]))
+}
+
+fn staged_in_use(state: &State) -> BTreeSet<String> {
+    let markers = state.unpublished_markers.iter().map(|marker| &marker.name);
+    let incoming = state.all_swaps().flat_map(|(.., swap)| &swap.incoming);
+    let names = state.unpublished.keys().chain(markers).chain(incoming).chain(swap_names(state));
+    names.map(|name| layout::staged_key(name)).collect()
+}

@@ -1,0 +1,226 @@
+//! One step: sorts the pieces that start first, and moves their rows, a column at a time, into a row group or
+//! back into the spill.
+
+use std::iter::Peekable;
+use std::ops::Range;
+use std::vec;
+
+use arrow_buffer::BooleanBuffer;
+
+use super::Merge;
+use super::key::time_of;
+use super::piece::{Directory, Piece, Weight, Words};
+use crate::Result;
+use crate::parquet::{
+    Cell, Cells, Chunk, Decoded, NULL, Pages, Purpose, RowGroup, StoredChunk, TimeEncoding, is_word,
+};
+
+/// A piece that is carried over has at most this share of its step's rows, and so of its span of time.
+const CARRIED_SHARE: usize = 16;
+
+struct Source {
+    piece: Piece,
+    /// Those of the columns that are still to move.
+    chunks: Peekable<vec::IntoIter<(usize, StoredChunk)>>,
+}
+
+/// Rows that cannot be written yet, on their way back into the spill.
+struct Carried {
+    /// Within the step's order.
+    places: Range<usize>,
+    chunks: Vec<(usize, StoredChunk)>,
+    column_bytes: usize,
+}
+
+struct Step {
+    sources: Vec<Source>,
+    /// Rows by their number among the sources', in the order of their keys.
+    order: Vec<u32>,
+    /// Of the first rows in that order.
+    group: RowGroup,
+    carried: Vec<Carried>,
+}
+
+impl Merge {
+    /// `None` if it only brought the pieces into a better order.
+    pub(super) fn step(&mut self) -> Result<Option<RowGroup>> {
+        let (sources, weight) = self.take_sources()?;
+        let (keys, order) = self.sort(&sources, weight.rows)?;
+        // No row that still waits comes before these.
+        let horizon = self.pieces.first_key_value().map_or(u64::MAX, |(&least, _)| least);
+        let ready = keys.partition_point(|&key| key < horizon);
+        // Few rows wait for more, or the row groups would be small.
+        let written = if 2 * ready >= keys.len() { ready } else { 0 };
+        let share = keys.len().div_ceil(CARRIED_SHARE);
+        let carried = [written..ready, ready..keys.len()].into_iter().flat_map(|rows| split(rows, share));
+        let group = RowGroup {
+            chunks: Vec::new(),
+            rows: written,
+            oldest_event: time_of(self.hour, keys[0]).unwrap_or(*self.input_times.start()),
+            newest_event: time_of(self.hour, keys[ready - 1]).unwrap_or(*self.input_times.end()),
+        };
+        let mut step = Step { sources, order, group, carried: carried.collect() };
+
+        while let Some(position) = step.next_position() {
+            self.move_column(&mut step, position)?;
+        }
+        for carried in step.carried {
+            let file_bytes = weight.file_bytes * carried.places.len() / weight.rows;
+            self.put_back(&keys[carried.places.clone()], carried, file_bytes)?;
+        }
+        Ok((written > 0).then_some(step.group))
+    }
+
+    /// The first piece, and as many of the next as fit.
+    fn take_sources(&mut self) -> Result<(Vec<Source>, Weight)> {
+        let mut sources = Vec::new();
+        let mut weight = Weight::default();
+        while let Some(next) = self.pieces.first_entry() {
+            if !sources.is_empty() && !(weight + next.get().weight).is_within(self.limit) {
+                break;
+            }
+            let piece = next.remove();
+            weight = weight + piece.weight;
+            sources.push(Source { chunks: piece.chunks.read(&self.spill)?.into_iter().peekable(), piece });
+        }
+        Ok((sources, weight))
+    }
+
+    /// The keys in order, and the row of each.
+    fn sort(&self, sources: &[Source], rows: usize) -> Result<(Vec<u64>, Vec<u32>)> {
+        let mut keyed = Vec::with_capacity(rows);
+        for source in sources {
+            let first = keyed.len() as u32;
+            keyed.extend(source.piece.keys.read(&self.spill)?.into_iter().zip(first..));
+        }
+        // The stable sort is the one that makes use of runs.
+        keyed.sort_by_key(|&(key, _)| key);
+        Ok(keyed.into_iter().unzip())
+    }
+
+    fn move_column(&mut self, step: &mut Step, position: usize) -> Result<()> {
+        let column = self.descriptors[position].clone();
+        let mut pages = Vec::new();
+        for Source { piece, chunks } in &mut step.sources {
+            let chunk = chunks.next_if(|(at, _)| *at == position).map(|(_, chunk)| chunk);
+            let read = chunk
+                .map(|chunk| chunk.read(&self.spill, &column, piece.rows.clone(), &mut self.decompressor));
+            pages.push(read.transpose().map_err(|error| self.blame(piece.input, error.into()))?);
+        }
+        if !is_word(&column) {
+            let decoded = self.decode::<&[u8]>(step, position, &pages, |_, _| {})?;
+            return self.distribute(step, position, &decoded);
+        }
+        let is_in_micros = self.is_in_millis(position) && self.encoder.times == TimeEncoding::Micros;
+        let convert = |piece: &Piece, times: &mut [u64]| {
+            if is_in_micros && piece.holds_millis {
+                times.iter_mut().for_each(|time| *time = (*time as i64).saturating_mul(1000) as u64);
+            }
+        };
+        let decoded = self.decode(step, position, &pages, convert)?;
+        self.distribute(step, position, &decoded)
+    }
+
+    /// `convert` is given the entries that each piece adds.
+    fn decode<'a, T: Cell<'a>>(
+        &self,
+        step: &Step,
+        position: usize,
+        pages: &'a [Option<Pages>],
+        convert: impl Fn(&Piece, &mut [T]),
+    ) -> Result<Decoded<T>> {
+        let mut decoded = Decoded::with_capacity(step.order.len());
+        for (Source { piece, .. }, pages) in step.sources.iter().zip(pages) {
+            let Some(pages) = pages else {
+                decoded.add_nulls(piece.rows.len());
+                continue;
+            };
+            let first = decoded.entries.len();
+            decoded
+                .add(pages, &self.descriptors[position])
+                .map_err(|error| self.blame(piece.input, error.into()))?;
+            convert(piece, &mut decoded.entries[first..]);
+        }
+        Ok(decoded)
+    }
+
+    fn distribute<'a, T: Cell<'a>>(
+        &mut self,
+        step: &mut Step,
+        position: usize,
+        column: &Decoded<T>,
+    ) -> Result<()> {
+        let written = self.encode(position, column, &step.order[..step.group.rows], Purpose::Merge)?;
+        step.group.chunks.extend(written.map(|chunk| (position, chunk)));
+        for carried in &mut step.carried {
+            let rows = &step.order[carried.places.clone()];
+            let Some(chunk) = self.encode(position, column, rows, Purpose::Spill)? else { continue };
+            let start = self.spill.length;
+            self.spill.append(&chunk.bytes)?;
+            let stored =
+                StoredChunk { bytes: start..self.spill.length, compression: chunk.metadata.compression() };
+            carried.chunks.push((position, stored));
+            carried.column_bytes = carried.column_bytes.max(chunk.metadata.uncompressed_size() as usize);
+        }
+        Ok(())
+    }
+
+    /// `None` if none of `rows` has a value.
+    fn encode<'a, T: Cell<'a>>(
+        &mut self,
+        position: usize,
+        column: &Decoded<T>,
+        rows: &[u32],
+        purpose: Purpose,
+    ) -> Result<Option<Chunk>> {
+        let mut picks = Vec::from_iter(rows.iter().map(|&row| column.picks[row as usize]));
+        let present =
+            column.has_nulls.then(|| BooleanBuffer::collect_bool(picks.len(), |row| picks[row] != NULL));
+        if let Some(present) = &present {
+            picks = present.set_indices().map(|row| picks[row]).collect();
+        }
+        if picks.is_empty() {
+            return Ok(None);
+        }
+        let cells = Cells {
+            rows: rows.len(),
+            present: present.as_ref(),
+            entries: &column.entries,
+            picks: Some(&picks),
+        };
+        Ok(Some(self.encoder.encode(
+            &self.table.columns[position],
+            &self.descriptors[position],
+            &cells,
+            purpose,
+        )?))
+    }
+
+    fn put_back(&mut self, keys: &[u64], carried: Carried, file_bytes: usize) -> Result<()> {
+        let Carried { chunks, column_bytes, .. } = carried;
+        let piece = Piece {
+            input: None,
+            holds_millis: self.encoder.times == TimeEncoding::Millis,
+            rows: 0..keys.len(),
+            keys: Words::write(&mut self.spill, keys.iter().copied())?,
+            chunks: Directory::write(&mut self.spill, &chunks)?,
+            weight: Weight { rows: keys.len(), chunks: chunks.len(), column_bytes, file_bytes },
+        };
+        self.pieces.insert(keys[0], piece);
+        Ok(())
+    }
+}
+
+impl Step {
+    /// The next column in which some source has values.
+    fn next_position(&mut self) -> Option<usize> {
+        self.sources.iter_mut().filter_map(|source| source.chunks.peek().map(|(position, _)| *position)).min()
+    }
+}
+
+fn split(places: Range<usize>, most: usize) -> impl Iterator<Item = Carried> {
+    let end = places.end;
+    let carried =
+        move |start| Carried { places: start..end.min(start + most), chunks: Vec::new(), column_bytes: 0 };
+    places.step_by(most).map(carried)
+}

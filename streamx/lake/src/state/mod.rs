@@ -1,0 +1,131 @@
+//! What the log's entries add up to, and the rule for which may come next. No IO.
+//!
+//! It stays small however old the lake is: old files, streams and notes are in index objects, to which it points.
+
+mod action;
+mod apply;
+mod catalog;
+mod clock;
+pub(crate) mod format1;
+mod job;
+mod month;
+mod objects;
+mod swap;
+mod table;
+mod validity;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::action::Claim;
+pub(crate) use self::action::{Action, ArchiveMonth, Marker, Replace};
+pub(crate) use self::catalog::Registration;
+pub(crate) use self::clock::Clock;
+pub(crate) use self::job::Job;
+pub(crate) use self::month::{Delta, Month};
+pub(crate) use self::objects::{Objects, Turnover};
+pub(crate) use self::swap::{Phase, Step, Swap};
+pub(crate) use self::table::TableState;
+pub use self::table::{Table, TableKind};
+use crate::DataFile;
+use crate::ingest::{Progress, Stream, StreamKey};
+use crate::layout::Hour;
+use crate::schema::Timestamps;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct State {
+    pub id: String,
+    /// How many entries this holds, which is the next one's number.
+    pub length: u64,
+    pub tip: Option<Tip>,
+    /// How many of the first entries are of format 1.
+    pub format_1_length: u64,
+    pub cut: Cut,
+    pub clock: Clock,
+
+    pub timestamps: Timestamps,
+    pub compacts: bool,
+    /// Whether it has ever compacted, and so takes no more files in milliseconds.
+    pub micros: bool,
+
+    pub tables: BTreeMap<String, TableState>,
+    /// By table. Like `removals`, they outlive a table that is dropped.
+    pub swaps: BTreeMap<String, BTreeMap<Hour, Swap>>,
+    /// By table, oldest first: hours that lost rows, and the last entry by which any of them did.
+    pub removals: BTreeMap<String, Vec<(Range<Hour>, u64)>>,
+    /// Committed files that may still be staged: by name, their table and hour.
+    pub unpublished: BTreeMap<String, (String, Hour)>,
+    /// Committed markers that may still be staged, oldest first.
+    pub unpublished_markers: Vec<Marker>,
+    pub catalogs: BTreeMap<String, Registration>,
+
+    pub sources: BTreeMap<String, Progress>,
+    /// A stream that is here is here whole.
+    pub streams: BTreeMap<StreamKey, Stream>,
+    /// By shard, the index object that leads to its archived streams.
+    pub stream_index: BTreeMap<u8, String>,
+
+    pub jobs: BTreeMap<String, Job>,
+    pub objects: Objects,
+}
+
+/// The last entry that is not void.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Tip {
+    pub number: u64,
+    pub token: String,
+}
+
+/// The entry that noted the last raise of the floor, or the first that may ever be the floor.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Cut {
+    pub generation: u64,
+    pub entry: u64,
+    pub time: i64,
+}
+
+impl State {
+    pub fn last_token(&self) -> &str {
+        self.tip.as_ref().map_or("", |tip| &tip.token)
+    }
+
+    /// Those of format 1 and the first of format 2 stay for ever. They make release 0.1 stop, where it would
+    /// otherwise create a new lake over this one.
+    pub fn permanent_entries(&self) -> u64 {
+        self.format_1_length + 1
+    }
+
+    pub fn has_hour(&self, table: &str, hour: Hour) -> bool {
+        self.tables.get(table).is_some_and(|table| table.has_hour(hour))
+    }
+
+    pub fn swap(&self, table: &str, hour: Hour) -> Option<&Swap> {
+        self.swaps.get(table)?.get(&hour)
+    }
+
+    pub fn all_swaps(&self) -> impl Iterator<Item = (&String, Hour, &Swap)> {
+        self.swaps
+            .iter()
+            .flat_map(|(table, swaps)| swaps.iter().map(move |(hour, swap)| (table, *hour, swap)))
+    }
+
+    /// Whether an hour has committed files that readers may not see yet.
+    pub fn is_publishing(&self, table: &str, hour: Hour) -> bool {
+        self.tables.get(table).is_some_and(|table| table.publishing.contains_key(&hour))
+    }
+
+    pub fn is_marking(&self, table: &str, hour: Hour) -> bool {
+        self.unpublished_markers.iter().any(|marker| marker.hour == hour && marker.table == table)
+    }
+
+    /// Whether the hour's folder holds the table's rows, all of them and no others.
+    pub fn may_be_marked(&self, table: &str, hour: Hour) -> bool {
+        !self.is_publishing(table, hour) && !self.swap(table, hour).is_some_and(|swap| swap.shows_old_rows())
+    }
+
+    pub fn is_in_millis(&self, file: &DataFile) -> bool {
+        self.timestamps == Timestamps::Int64 && !file.micros
+    }
+}

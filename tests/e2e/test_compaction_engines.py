@@ -1,0 +1,385 @@
+"""What real engines read while files are replaced, and afterwards."""
+
+import random
+import shutil
+import signal
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pytest
+from botocore.exceptions import ClientError
+
+from formats import SETS
+from harness import Agent, Lake, Local, Pipeline, Program, eventually, streamx
+from harness.catalogs import MetastoreCatalog
+from harness.lake import GUARD, open_duckdb, query_files
+from harness.programs import start_streamx
+from harness.proxy import Fault, Request, StoreProxy
+from harness.query_events import trino
+from harness.readers import Reader, Rows
+from harness.small_files import flush_twice, local_without_compaction
+from servicelib import Hive, Hive3, Metastore, Metastore4, Presto, ServiceError, Spark, Trino, shared, up
+from servicelib.hive_driver import HiveDriver
+
+Query = Callable[[str], list[list[Any]]]
+TABLE = "trino_query_completed"
+TEN = "2026-03-01T10"
+# For how long Spark keeps a listing here.
+LISTING_TTL_S = 1
+DIALECTS = {"trino": "trino", "presto": "trino", "spark": "spark", "hive3": "hive", "hive4": "hive"}
+
+
+def connect(pipeline: Pipeline, engine: str, metastore: Metastore) -> Query:
+    """Only Hive can be given another metastore than the shared one."""
+    up(metastore.name)
+    folder = pipeline.folder / engine
+    if engine.startswith("hive"):
+        driver = HiveDriver(folder, Hive if engine == "hive4" else Hive3, metastore)
+        return pipeline.enter_context(driver.session()).query
+    up(engine)
+    if engine == "spark":
+        return pipeline.enter_context(shared(Spark).session(folder, LISTING_TTL_S)).query
+    server = shared(Trino) if engine == "trino" else shared(Presto)
+    return lambda sql: server.query(sql, catalog="hive")
+
+
+def by_path(pipeline: Pipeline, engine: str, table: str) -> tuple[Query, str]:
+    """The engine, and its name for a table that `streamx ddl` has defined there."""
+    catalog = MetastoreCatalog(shared(Metastore4) if engine == "hive4" else shared(Metastore))
+    query = connect(pipeline, engine, catalog.service)
+    for statement in pipeline.lake.ddl(DIALECTS[engine], table, "--database", catalog.database):
+        query(statement)
+    return query, f"{catalog.database}.{table}"
+
+
+def deletes_old_file(request: Request, table: str) -> bool:
+    """This happens only behind the guard, once the new files are in the folder too."""
+    is_data = request.path.partition("?")[0].endswith(".parquet") and GUARD not in request.path
+    return request.method == "DELETE" and f"/lake/{table}/" in request.path and is_data
+
+
+def numbers(rows: Iterable[Any]) -> list[int]:
+    return [int(row[0]) for row in rows]
+
+
+def read_objects(lake: Lake, keys: list[str], folder: Path) -> list[int]:
+    """DuckDB cannot reach S3 here. So each object is fetched anew, and one that has gone is an error."""
+    folder.mkdir(exist_ok=True)
+    copies = [folder / str(number) for number in range(len(keys))]
+    for key, copy in zip(keys, copies, strict=True):
+        copy.write_bytes(lake.read(key))
+    return numbers(query_files(copies, "SELECT query_id FROM t"))
+
+
+class Scene:
+    """A table that takes late rows in three hours, and its readers."""
+
+    def __init__(self, pipeline: Pipeline, grace_s: int) -> None:
+        up("metastore")
+        self.pipeline = pipeline
+        self.lake = pipeline.lake
+        self.grace_s = grace_s
+        self.catalog = MetastoreCatalog(shared(Metastore))
+        self.flags = [*self.catalog.flags, "--grace", f"{grace_s}s"]
+        self.rows = Rows()
+        self.readers: list[Reader] = []
+        self.side_folders: set[str] = set()
+
+    def post(self, receiver: Agent | Local) -> None:
+        first = self.rows.posted
+        self.rows.posted += 12
+        events = [trino(str(n), second=n % 3 * 3600 + n) for n in range(first, self.rows.posted)]
+        assert receiver.post_lines("trino", events).status == 200
+
+    def begin(self, receiver: Agent | Local) -> None:
+        self.post(receiver)
+        self.catalog.wait_for_hours(TABLE, TEN, "2026-03-01T11", "2026-03-01T12")
+
+    def add_engine(self, engine: str) -> None:
+        query = connect(self.pipeline, engine, self.catalog.service)
+        select = f"SELECT query_id FROM {self.catalog.database}.{TABLE}"
+        self._add(engine, lambda: numbers(query(select)), self.grace_s - LISTING_TTL_S)
+
+    def add_own_reports(self) -> None:
+        def count_queries() -> range:
+            assert "repeats" in self.lake.report("usage", "update")
+            return range(self.lake.report("usage", "columns")["queries"])
+
+        def read_plan() -> list[int]:
+            paths = self.lake.report("splits", TABLE, "--paths")["paths"]
+            keys = [path.removeprefix(f"{self.lake.location}/") for path in paths]
+            return read_objects(self.lake, keys, self.pipeline.folder / "planned")
+
+        self._add("usage", count_queries)
+        self._add("tables", lambda: range(self.lake.report("tables", TABLE)["rows"]))
+        self._add("splits", read_plan, self.grace_s)
+
+    def add_duckdb(self) -> None:
+        def read_listing() -> list[int]:
+            keys = [key for key in self.lake.keys(TABLE) if key.endswith(".parquet")]
+            return read_objects(self.lake, keys, self.pipeline.folder / "listed")
+
+        def read_view() -> list[int]:
+            with open_duckdb() as connection:
+                return numbers(connection.execute(f"{view}; SELECT query_id FROM {TABLE}").fetchall())
+
+        (view,) = self.lake.ddl("duckdb", TABLE)
+        read = read_listing if self.lake.env else read_view
+        self.readers.append(Reader("duckdb", read, self.rows, allowed=(duckdb.Error, ClientError)))
+
+    def _add(self, name: str, read: Callable[[], Iterable[int]], promise_s: float = float("inf")) -> None:
+        self.readers.append(Reader(name, read, self.rows, promise_s))
+
+    def reading(self) -> ExitStack:
+        stack = ExitStack()
+        stack.callback(lambda: print({reader.name: dict(reader.outcomes) for reader in self.readers}))
+        for reader in self.readers:
+            stack.enter_context(reader)
+        return stack
+
+    def wait_until_visible(self) -> None:
+        """From here on, an answer that lacks any row posted so far is wrong."""
+        eventually(lambda: self._published() == self.rows.posted, "every row to be published")
+        for reader in self.readers:
+            reader.wait_for_all_rows()
+        self.rows.visible = self.rows.posted
+        locations = (partition.location for partition in self.catalog.partitions(TABLE).values())
+        self.side_folders.update(location for location in locations if "/_moving/" in location)
+
+    def _published(self) -> int:
+        return int(self.lake.report("splits", TABLE)["rows"])
+
+    def finish(self) -> None:
+        def is_merged() -> bool:
+            return self.lake.report("tables", TABLE)["files"] == 3 and not self.lake.keys(f"_moving/{TABLE}")
+
+        eventually(is_merged, "one file for each hour, and no side folder", 300)
+        self.wait_until_visible()
+        assert not any("/_moving/" in each.location for each in self.catalog.partitions(TABLE).values())
+        assert len(self.lake.files(TABLE)) == 3
+        assert self.lake.report("audit")["ok"]
+
+
+def test_trino_is_right_while_late_rows_are_merged(pipeline: Pipeline) -> None:
+    scene = Scene(pipeline, grace_s=3)
+    local = pipeline.local(*scene.flags)
+    scene.begin(local)
+    scene.add_engine("trino")
+    scene.add_duckdb()
+    with scene.reading():
+        while len(scene.side_folders) < 6:
+            scene.post(local)
+            scene.wait_until_visible()
+        scene.finish()
+
+
+class Crew:
+    """Workers to which faults happen. On S3, one can be stopped at the worst moment: behind a guard."""
+
+    def __init__(self, pipeline: Pipeline, flags: list[str]) -> None:
+        self.chance = random.Random(1)
+        self.faults = Counter[str]()
+        self.workers: list[Program] = []
+        self._lurks = False
+        for number in range(3):
+            env = self._watch(pipeline, number) if pipeline.lake.env else {}
+            self.workers.append(pipeline.worker(*flags, "--kafka", "session.timeout.ms=6000", env=env))
+
+    def _watch(self, pipeline: Pipeline, number: int) -> dict[str, str]:
+        def strike(request: Request) -> None:
+            if self._lurks and deletes_old_file(request, TABLE):
+                self._lurks = False
+                self._strike(self.workers[number], " behind a guard")
+
+        proxy = pipeline.enter_context(StoreProxy(pipeline.lake.env["AWS_ENDPOINT_URL"]))
+        proxy.decide = strike
+        return proxy.env
+
+    def _strike(self, worker: Program, when: str) -> None:
+        if self.faults[f"killed{when}"] <= self.faults[f"frozen{when}"]:
+            worker.kill()
+            self.faults[f"killed{when}"] += 1
+        else:
+            worker.send(signal.SIGSTOP)
+            self.faults[f"frozen{when}"] += 1
+
+    def suffer(self) -> None:
+        """One fault at any moment and one behind the next guard. Ends with every worker running again."""
+        self._lurks = True
+        time.sleep(self.chance.uniform(0, 1))
+        self._strike(self.chance.choice(self.workers), "")
+        # Some outlast the group's session, so that the worker comes back as a zombie.
+        time.sleep(self.chance.choice([1, 3, 7]))
+        self._lurks = False
+        self.recover()
+
+    def recover(self) -> None:
+        for worker in self.workers:
+            if worker.running:
+                worker.send(signal.SIGCONT)
+            else:
+                worker.start()
+
+
+@pytest.mark.engines
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("store", ["s3", "folder"])
+def test_no_answer_is_wrong_while_workers_compact_and_fail(pipeline: Pipeline, store: str) -> None:
+    if store == "folder":
+        pipeline.lake = Lake(pipeline.folder / "lake")
+    scene = Scene(pipeline, grace_s=10)
+    crew = Crew(pipeline, scene.flags)
+    agent = pipeline.agent()
+    scene.begin(agent)
+    for engine in ("trino", "spark", "hive4"):
+        scene.add_engine(engine)
+    scene.add_own_reports()
+    scene.add_duckdb()
+    needed = "frozen behind a guard" if store == "s3" else "frozen"
+    with scene.reading():
+        scene.wait_until_visible()
+        while len(scene.side_folders) < 12 or not crew.faults[needed]:
+            scene.post(agent)
+            crew.suffer()
+            scene.wait_until_visible()
+        crew.recover()
+        scene.finish()
+    print(f"{scene.rows.posted} rows, {len(scene.side_folders)} side folders seen, {dict(crew.faults)}")
+
+
+@pytest.mark.engines
+def test_the_guard_of_an_ordinary_hour_covers_every_change_to_its_folder(pipeline: Pipeline) -> None:
+    """Three workers that flush every minute leave 180 files."""
+    lake = pipeline.lake
+    local = local_without_compaction(pipeline, flush="20ms")
+    for count in range(1, 181):
+        local.post_lines("task", [{"n": n} for n in range(1000)], event_time=TEN)
+        eventually(lambda: sum(key.endswith(".parquet") for key in lake.keys("task")) >= count, "a flush")
+    assert local.stop() == 0
+    changes: list[tuple[float, str]] = []
+
+    def note(request: Request) -> None:
+        if (
+            request.method in ("PUT", "DELETE")
+            and "/lake/task/" in request.path
+            and ".parquet" in request.path
+        ):
+            changes.append((time.monotonic(), request.method + (" guard" if GUARD in request.path else "")))
+
+    with StoreProxy(lake.env["AWS_ENDPOINT_URL"]) as proxy:
+        proxy.decide = note
+        done = streamx("compact", "task", "--enable", "--lake", lake.location, env=lake.env | proxy.env)
+    assert done.returncode == 0, done.stderr
+    assert [kind for _, kind in changes] == ["PUT guard", "PUT", *["DELETE"] * 180, "DELETE guard"]
+    assert lake.count("task") == 180_000
+    print(f"the guard stood for {changes[-1][0] - changes[0][0]:.2f} s")
+
+
+def crash_behind_the_guard(pipeline: Pipeline, *flags: str) -> None:
+    """Leaves the table `task` with its old files, its new one and the guard."""
+    flush_twice(pipeline, TEN, *flags)
+    lake = pipeline.lake
+
+    def kill(request: Request) -> Fault | None:
+        if not deletes_old_file(request, "task"):
+            return None
+        compacting.kill()
+        return Fault.UNAVAILABLE
+
+    with StoreProxy(lake.env["AWS_ENDPOINT_URL"]) as proxy:
+        proxy.decide = kill
+        command = ["compact", "task", "--enable", "--lake", lake.location]
+        with start_streamx(*command, env=lake.env | proxy.env) as compacting:
+            compacting.communicate(timeout=120)
+    assert sum(key.endswith(".parquet") for key in lake.keys("task")) == 4
+
+
+@pytest.mark.parametrize(
+    "engine",
+    [
+        "trino",
+        *(pytest.param(name, marks=pytest.mark.engines) for name in ("presto", "spark", "hive3", "hive4")),
+    ],
+)
+def test_an_engine_that_reads_by_path_fails_on_the_guard(pipeline: Pipeline, engine: str) -> None:
+    crash_behind_the_guard(pipeline, *(["--timestamps", "int96"] if engine == "hive3" else []))
+    query, table = by_path(pipeline, engine, "task")
+    # Our Hive can only read and filter.
+    for columns in ("n",) if engine.startswith("hive") else ("n", "count(*)"):
+        with pytest.raises(ServiceError, match=GUARD):
+            query(f"SELECT {columns} FROM {table}")
+    pipeline.lake.report("compact", "task")
+    time.sleep(LISTING_TTL_S)
+    assert sorted(numbers(query(f"SELECT n FROM {table}"))) == [1, 2]
+
+
+def test_duckdb_fails_on_the_guard(pipeline: Pipeline) -> None:
+    crash_behind_the_guard(pipeline)
+    lake, copy = pipeline.lake, Lake(pipeline.folder / "copy")
+    for key in lake.keys():
+        (copy.folder / key).parent.mkdir(parents=True, exist_ok=True)
+        (copy.folder / key).write_bytes(lake.read(key))
+    (view,) = copy.ddl("duckdb", "task")
+    with open_duckdb() as connection:
+        with pytest.raises(duckdb.Error, match=GUARD):
+            connection.execute(f"{view}; SELECT count(*) FROM task")
+        copy.report("compact", "task")
+        assert connection.execute(f"{view}; SELECT n FROM task ORDER BY n").fetchall() == [(1,), (2,)]
+
+
+# The queries q0 to q5 of the first kept lake ended a second apart.
+TIME_FILTERS = {
+    "event_time = TIMESTAMP '2026-03-01 10:00:02'": [2],
+    "event_time >= TIMESTAMP '2026-03-01 10:00:04'": [4, 5],
+    "event_time < TIMESTAMP '2026-03-01 10:00:01.001'": [0, 1],
+    "event_time IS NOT NULL": [0, 1, 2, 3, 4, 5],
+}
+
+
+def mix_units(pipeline: Pipeline) -> None:
+    """Gives the table each of its rows twice: as release 0.1 wrote it, and as it is once converted."""
+    pipeline.lake = lake = Lake(shutil.copytree(SETS[0] / "lake", pipeline.folder / "mixed"))
+    lake.report("compact", "--enable")
+    shutil.copytree(SETS[0] / "lake" / TABLE, lake.folder / TABLE, dirs_exist_ok=True)
+    with open_duckdb() as connection:
+        select = "SELECT converted_type FROM parquet_schema(?) WHERE name = 'event_time' ORDER BY 1"
+        units = connection.execute(select, [list(map(str, lake.files(TABLE)))]).fetchall()
+    assert units == [("TIMESTAMP_MICROS",), ("TIMESTAMP_MILLIS",)]
+
+
+def twice(seconds: list[int]) -> list[str]:
+    return sorted([f"q{second} 2026-03-01 10:00:0{second}" for second in seconds] * 2)
+
+
+@pytest.mark.engines
+@pytest.mark.parametrize("engine", ["trino", "presto", "spark", "hive4"])
+def test_a_table_may_mix_milliseconds_and_microseconds(pipeline: Pipeline, engine: str) -> None:
+    mix_units(pipeline)
+    query, table = by_path(pipeline, engine, TABLE)
+    for condition, seconds in TIME_FILTERS.items():
+        rows = query(f"SELECT query_id, event_time FROM {table} WHERE {condition}")
+        assert sorted(" ".join(row).removesuffix(".000") for row in rows) == twice(seconds)
+
+
+@pytest.mark.engines
+def test_hive_on_tez_reads_both_units(pipeline: Pipeline) -> None:
+    """Tasks have a reader of their own, and hand filters down to it."""
+    mix_units(pipeline)
+    up("metastore4")
+    catalog = MetastoreCatalog(shared(Metastore4))
+    hive = pipeline.enter_context(Hive(pipeline.folder / "hive", catalog.service))
+    select = f"SELECT query_id, event_time FROM {catalog.database}.{TABLE} WHERE "
+    script = [
+        *pipeline.lake.ddl("hive", TABLE, "--database", catalog.database),
+        "SET hive.fetch.task.conversion=none",
+        "SET hive.local.time.zone=UTC",
+        *(select + condition for condition in TIME_FILTERS),
+    ]
+    lines = hive.run(";\n".join(script)).splitlines()
+    rows = [line.removeprefix("row: ").removesuffix(".0") for line in lines if line.startswith("row: ")]
+    assert sorted(rows) == twice([second for seconds in TIME_FILTERS.values() for second in seconds]), lines

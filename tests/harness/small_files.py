@@ -1,0 +1,19 @@
+"""Lakes whose files stay as they were flushed, until a test has them merged."""
+
+from .pipeline import Pipeline
+from .programs import Argument, Local
+
+
+def local_without_compaction(pipeline: Pipeline, *flags: Argument, flush: str = "300ms") -> Local:
+    local = pipeline.local(*flags, flush=flush)
+    pipeline.lake.report("compact", "--disable")
+    return local
+
+
+def flush_twice(pipeline: Pipeline, hour: str, *flags: Argument) -> None:
+    """Gives the table `task` two files in the hour, whose `n` are 1 and 2. Leaves nothing running."""
+    local = local_without_compaction(pipeline, *flags)
+    for n in (1, 2):
+        local.post("task", {"n": n}, event_time=hour)
+        pipeline.lake.wait_for_rows("task", n)
+    assert local.stop() == 0
