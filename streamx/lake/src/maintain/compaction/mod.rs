@@ -81,7 +81,7 @@ impl Lake {
             let Some(table) = self.table(&table) else { continue };
             match merge(self, &table, &files).await {
                 Ok(outputs) => replacements.push(Replacement::of_files(&table, files, outputs, 0)),
-                Err(Error::Replaced(_)) => {}
+                Err(Error::Replaced(_) | Error::Conflict(_)) => {}
                 Err(error @ Error::Restored(_)) => return Err(error),
                 Err(error) => {
                     self.chores.rest(&work_name(&table.name, hour), PAUSE_AFTER_FAILURE);
