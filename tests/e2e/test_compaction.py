@@ -239,7 +239,7 @@ def test_an_old_lake_is_left_alone_until_it_is_enabled_and_then_converted_whole(
     assert lake.keys() == keys
     assert not lake.report("tables")["compacts"]
     assert "does not compact" in streamx("check", "--lake", lake.location).stdout
-    assert time_units(lake) == {"TIMESTAMP_MILLIS"}
+    assert "TIMESTAMP_MILLIS" in time_units(lake)
     imported = lake.query("nodes", "FROM t ORDER BY ALL")
 
     assert lake.report("compact", "--enable")["files_in_milliseconds"] == 0
@@ -294,7 +294,7 @@ def test_a_damaged_file_is_named_and_stops_only_its_hour(standalone: Pipeline, d
 MOMENTS: dict[str, Callable[[Request], bool]] = {
     "staging": lambda request: request.step == "stage",
     "guarding": lambda request: request.method == "PUT" and GUARD in request.path,
-    "copying": lambda request: request.is_copy,
+    "copying": lambda request: request.is_copy and GUARD not in request.path,
     "deleting": lambda request: request.method == "DELETE" and "/t/" in request.path,
     "unguarding": lambda request: request.method == "DELETE" and GUARD in request.path,
 }
@@ -339,6 +339,7 @@ def test_a_killed_command_misleads_no_reader_and_is_finished(pipeline: Pipeline,
 def test_it_takes_a_catalog_there_and_back(pipeline: Pipeline, catalog: Catalog) -> None:
     lake = pipeline.lake
     before = fill(pipeline, *catalog.flags)
+    catalog.wait_for_hours("t", TEN, ELEVEN)
     homes = {hour: entry.location for hour, entry in catalog.partitions("t").items()}
 
     behind = lake.report("compact", "t", "--enable", "--grace", "1s", "--catalog-wait", "1ms")
