@@ -61,6 +61,15 @@ def thrift(tmp_path_factory: pytest.TempPathFactory) -> ThriftApi:
     return ThriftApi(tmp_path_factory.mktemp("thrift"))
 
 
+@pytest.fixture
+def glue(pipeline: Pipeline) -> GlueCatalog:
+    """The lightest catalog, for the lake of `pipeline`."""
+    up("glue")
+    catalog = GlueCatalog(shared(Glue))
+    pipeline.lake.env |= catalog.env
+    return catalog
+
+
 @pytest.fixture(
     params=[
         "metastore",

@@ -10,18 +10,9 @@ from harness import Lake, Pipeline, eventually
 from harness.catalogs import Catalog, GlueCatalog
 from harness.proxy import Fault, Request, StoreProxy
 from harness.small_files import flush_twice, local_without_compaction
-from servicelib import Glue, shared, up
 
 TEN, ELEVEN = "2026-03-01T10", "2026-03-01T11"
 FOLDER = "dt=2026-03-01/hour=10"
-
-
-@pytest.fixture
-def glue(pipeline: Pipeline) -> GlueCatalog:
-    up("glue")
-    catalog = GlueCatalog(shared(Glue))
-    pipeline.lake.env |= catalog.env
-    return catalog
 
 
 @pytest.fixture

@@ -17,11 +17,10 @@ import duckdb
 import pytest
 
 from harness import Lake, Local, Pipeline, eventually, metricsd, streamx
-from harness.catalogs import Catalog, GlueCatalog
+from harness.catalogs import Catalog
 from harness.lake import GUARD, open_duckdb, query_files
 from harness.programs import environment, start_streamx
 from harness.proxy import Request, StoreProxy
-from servicelib import Glue, shared, up
 from servicelib.support import CHECKOUT
 from servicelib.workspace import BINARIES
 
@@ -34,14 +33,6 @@ ROWS_A_FILE = 50
 def either(request: pytest.FixtureRequest) -> Pipeline:
     pipeline: Pipeline = request.getfixturevalue("standalone" if request.param == "folder" else "pipeline")
     return pipeline
-
-
-@pytest.fixture
-def glue(pipeline: Pipeline) -> Catalog:
-    up("glue")
-    catalog = GlueCatalog(shared(Glue))
-    pipeline.lake.env |= catalog.env
-    return catalog
 
 
 def commit(local: Local, payloads: Iterable[object], time: str, table: str = "t") -> None:
@@ -416,3 +407,23 @@ def test_retention_takes_an_hour_that_is_in_a_swap(pipeline: Pipeline, glue: Cat
     eventually(lambda: lake.keys("t") + lake.keys("_moving/t") == [], "both folders to go")
     assert glue.partitions("t") == {}
     assert lake.report("audit")["ok"]
+
+
+def test_a_long_backlog_is_taken_on_in_parts_while_a_catalog_is_behind(
+    pipeline: Pipeline, glue: Catalog
+) -> None:
+    lake = pipeline.lake = Lake(pipeline.lake.folder)
+    pipeline.create_lake_without_compaction()
+    registering = pipeline.local(*glue.flags, env=glue.env)
+    registering.post("t", {}, event_time=TEN)
+    glue.wait_for_hours("t", TEN)
+    assert registering.stop() == 0
+    local = pipeline.local()
+    hours = 4300
+    local.post_lines("cluster", ({"time": 1_600_000_000 + 3600 * number} for number in range(hours)))
+    eventually(lambda: len(lake.files("cluster")) == hours, "a file for each hour", 300)
+    assert local.stop() == 0
+
+    report = lake.report("compact", "cluster", "--enable", "--catalog-wait", "1ms")
+    assert report["is_at_swap_limit"]
+    assert 4000 < report["hours"] == report["swaps"] < hours

@@ -1,4 +1,4 @@
-"""Three brokers, three agents and three workers under load and compacting, while they and the store fail at random."""
+"""Three brokers, three agents and three compacting workers, while they and the store fail at random."""
 
 import http.client
 import random
@@ -144,9 +144,8 @@ def test_nothing_is_lost_or_repeated(tmp_path: Path, brokers: list[Kafka]) -> No
         )
         print(f"{len(acknowledged) * BATCH} acknowledged, {found} of them found")
         print(f"{rows} rows, {rows - distinct} twice; {polling.result()} reads of up to {during} meanwhile")
-        print(
-            f"{faults.total()} faults: {dict(faults)}; {len(replaced)} files that were read were later replaced"
-        )
+        print(f"{faults.total()} faults: {dict(faults)}")
+        print(f"{len(replaced)} files that were read were later replaced")
         assert (found, rows) == (len(acknowledged) * BATCH, distinct)
         assert polling.result() > 0
         assert replaced

@@ -37,7 +37,7 @@ impl<'a> Merging<'a> {
         tables
     }
 
-    /// Merges all that is due. False if nothing was merged.
+    /// Merges all that is due, as far as the lake has room for the swaps. False if nothing was merged.
     pub async fn pass(&mut self) -> Result<bool> {
         let hours_before = self.done.hours;
         let with_hours = |table: Table| (self.lake.hours(&table.name, &ALL_HOURS), table.name);
@@ -61,16 +61,17 @@ impl<'a> Merging<'a> {
     }
 
     async fn merge_table(&mut self, table: &str, place_on_bar: impl Fn(Hour) -> usize) -> Result<()> {
-        loop {
+        while self.lake.has_room_for_swaps() {
             let mut batch = self.lake.hours_to_compact(table).await?;
             batch.retain(|due| {
                 let attempts = self.attempts.entry((due.table.clone(), due.hour)).or_default();
                 *attempts += 1;
                 *attempts <= ATTEMPTS_AN_HOUR
             });
-            let Some(oldest) = batch.iter().map(|due| due.hour).min() else { return Ok(()) };
+            let Some(oldest) = batch.iter().map(|due| due.hour).min() else { break };
             self.done += self.lake.compact(batch, self.grace).await?;
             self.bar.set_position(place_on_bar(oldest) as u64);
         }
+        Ok(())
     }
 }

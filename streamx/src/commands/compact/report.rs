@@ -23,6 +23,8 @@ pub struct Report {
     files_left: u64,
     files_in_milliseconds: u64,
     swaps: u64,
+    /// More hours may be due, and wait for those swaps to end.
+    is_at_swap_limit: bool,
     #[serde(flatten)]
     waiting: Waiting,
     pub failed: Vec<String>,
@@ -51,6 +53,7 @@ impl Report {
             files_left,
             files_in_milliseconds: lake.tables().iter().map(|table| table.files_in_millis).sum(),
             swaps: unfinished.len() as u64,
+            is_at_swap_limit: !lake.has_room_for_swaps(),
             waiting: Waiting::of(unfinished),
             failed: done.failed,
         })
@@ -73,7 +76,7 @@ impl Report {
                 files(self.files_out),
                 ByteSize(self.bytes_out)
             ));
-        } else if self.failed.is_empty() {
+        } else if self.failed.is_empty() && !self.is_at_swap_limit {
             lines.push("There was nothing to compact.".into());
         }
         if !self.failed.is_empty() {
@@ -92,6 +95,9 @@ impl Report {
                 hours(self.swaps),
                 self.waiting.describe()
             ));
+        }
+        if self.is_at_swap_limit {
+            lines.push("The lake takes no more swaps at once, so any further hours wait for those.".into());
         }
         lines.join("\n")
     }

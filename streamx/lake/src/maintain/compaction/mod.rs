@@ -62,10 +62,20 @@ fn work_name(table: &str, hour: Hour) -> String {
     format!("merging {}", hour.folder(table))
 }
 
+fn has_room_for_swaps(state: &State) -> bool {
+    let outgoing: usize = state.all_swaps().map(|(.., swap)| swap.outgoing.len()).sum();
+    state.all_swaps().count() < MOST_SWAPS && outgoing < MOST_OUTGOING_FILES
+}
+
 impl Lake {
     /// The next part of what a table has to merge now. Hours that have a swap are left until that has ended.
     pub async fn hours_to_compact(&self, table: &str) -> Result<Vec<Due>> {
         self.find_work(&[table.to_owned()], Asker::Command).await
+    }
+
+    /// False while so many swaps wait for the catalogs that compaction should begin no more.
+    pub fn has_room_for_swaps(&self) -> bool {
+        self.read(has_room_for_swaps)
     }
 
     /// What this handle has compacted since it was opened, without the causes of failures.
@@ -124,8 +134,7 @@ impl Lake {
     }
 
     fn tables_with_room(&self, state: &State) -> Vec<String> {
-        let outgoing: usize = state.all_swaps().map(|(.., swap)| swap.outgoing.len()).sum();
-        if !state.compacts || state.all_swaps().count() >= MOST_SWAPS || outgoing >= MOST_OUTGOING_FILES {
+        if !state.compacts || !has_room_for_swaps(state) {
             return Vec::new();
         }
         let lagging_since = self.env.now() - LONGEST_CATALOG_LAG_MS;
