@@ -6,7 +6,7 @@ use metricsd_config::metrics::{IntCounter, before_scrape, counter, gauge};
 use streamx_lake::Lake;
 
 pub fn export(lake: Arc<Lake>) {
-    let hours = counter("streamx_compacted_hours_total", "Hours that this worker compacted");
+    let hours = counter("streamx_compactions_total", "Hours that this worker compacted");
     let files = counter("streamx_compacted_files_total", "Files that this worker merged into others");
     let failures = counter("streamx_compaction_failures_total", "Hours that this worker could not compact");
     let swaps = gauge("streamx_swaps", "Hours of the lake whose files are being replaced or removed");

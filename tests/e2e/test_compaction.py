@@ -131,7 +131,7 @@ def test_local_leaves_one_file_for_each_table_and_hour(either: Pipeline) -> None
         eventually(lambda: len(lake.files(table)) == 2, f"one file for each hour of {table}")
         assert lake.query(table, "SELECT count(*), sum(n) FROM t GROUP BY hour") == [(5, 10), (5, 10)]
     wait_for_marker(lake, ELEVEN, files=1, rows=5)
-    assert local.metric("streamx_compacted_hours_total") >= 4
+    assert local.metric("streamx_compactions_total") >= 4
     assert local.metric("streamx_compacted_files_total") >= 20
     assert local.metric("streamx_compaction_failures_total") == 0
     assert local.stop() == 0
@@ -163,7 +163,7 @@ def test_a_trickle_of_late_rows_does_not_rewrite_a_large_hour(standalone: Pipeli
     chance = random.Random(1)
     local = standalone.local("--grace", "200ms", flush="50ms")
     commit(local, ({"noise": chance.randbytes(1000).hex()} for _ in range(3000)), TEN)
-    eventually(lambda: local.metric("streamx_compacted_hours_total"), "the merge")
+    eventually(lambda: local.metric("streamx_compactions_total"), "the merge")
     lake.report("compact")
     (large,) = files_of(lake, TEN)
 
