@@ -9,6 +9,8 @@ use crate::{Error, Extent, Lake, Replacement, Result, Table, TableKind};
 
 /// Bounds an entry's size.
 const HOURS_AN_ENTRY: usize = 256;
+/// An hour that is being filled can be taken only between two flushes, which may need many tries.
+const MOST_ROUNDS: u32 = 10;
 
 impl Lake {
     /// Removes each hour at one instant: rows that come later stay. Catalogs' readers keep its files for `grace`.
@@ -23,6 +25,7 @@ impl Lake {
         let mut removed = Extent::default();
         for chunk in self.hours(&table.name, hours).chunks(HOURS_AN_ENTRY) {
             let mut left = chunk.to_vec();
+            let mut fruitless_rounds = 0;
             while !left.is_empty() && self.still_has(table) {
                 let removals =
                     left.iter().map(|&hour| Replacement::of_hour(table, hour, Vec::new())).collect();
@@ -32,7 +35,8 @@ impl Lake {
                     left.retain(|&hour| hour != replace.hour);
                 }
                 left.retain(|&hour| self.has_hour(&table.name, hour));
-                if left.len() == before {
+                fruitless_rounds += u32::from(left.len() == before);
+                if fruitless_rounds == MOST_ROUNDS {
                     let folder = left[0].folder(&table.name);
                     return Err(Error::Busy(format!(
                         "{folder} keeps changing, and cannot be removed; try again"
