@@ -86,7 +86,7 @@ def test_a_table_that_points_elsewhere_is_left_alone(pipeline: Pipeline, catalog
     catalog.wait_for_hours("work", ELEVEN)
     eventually(lambda: "registration of task" in local.log, "a warning")
     assert "so it is left alone" in local.log
-    assert local.metric("streamx_catalog_refused_tables") >= 1
+    eventually(lambda: local.metric("streamx_catalog_refused_tables") >= 1, "the refusal to be counted")
     assert pipeline.lake.report("drop", "task", "--yes", *catalog.flags)["waiting_for"] == []
     assert (catalog.table("task"), catalog.partitions("task")) == theirs
 

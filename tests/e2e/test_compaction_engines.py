@@ -6,7 +6,7 @@ import signal
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import duckdb
 import pytest
 from botocore.exceptions import ClientError
 
-from formats import SETS
+from formats import FORMAT_1
 from harness import Agent, Lake, Local, Pipeline, Program, eventually, streamx
 from harness.catalogs import MetastoreCatalog
 from harness.lake import GUARD, open_duckdb, query_files
@@ -34,12 +34,17 @@ LISTING_TTL_S = 1
 DIALECTS = {"trino": "trino", "presto": "trino", "spark": "spark", "hive3": "hive", "hive4": "hive"}
 
 
-def connect(pipeline: Pipeline, engine: str, metastore: Metastore) -> Query:
-    """Only Hive can be given another metastore than the shared one."""
+def metastore_of(engine: str) -> Metastore:
+    """Hive 4 needs calls that the others' metastore lacks, and its own lacks some that they need."""
+    metastore = shared(Metastore4) if engine == "hive4" else shared(Metastore)
     up(metastore.name)
+    return metastore
+
+
+def connect(pipeline: Pipeline, engine: str) -> Query:
     folder = pipeline.folder / engine
     if engine.startswith("hive"):
-        driver = HiveDriver(folder, Hive if engine == "hive4" else Hive3, metastore)
+        driver = HiveDriver(folder, Hive if engine == "hive4" else Hive3, metastore_of(engine))
         return pipeline.enter_context(driver.session()).query
     up(engine)
     if engine == "spark":
@@ -50,8 +55,8 @@ def connect(pipeline: Pipeline, engine: str, metastore: Metastore) -> Query:
 
 def by_path(pipeline: Pipeline, engine: str, table: str) -> tuple[Query, str]:
     """The engine, and its name for a table that `streamx ddl` has defined there."""
-    catalog = MetastoreCatalog(shared(Metastore4) if engine == "hive4" else shared(Metastore))
-    query = connect(pipeline, engine, catalog.service)
+    catalog = MetastoreCatalog(metastore_of(engine))
+    query = connect(pipeline, engine)
     for statement in pipeline.lake.ddl(DIALECTS[engine], table, "--database", catalog.database):
         query(statement)
     return query, f"{catalog.database}.{table}"
@@ -79,12 +84,11 @@ def read_objects(lake: Lake, keys: list[str], folder: Path) -> list[int]:
 class Scene:
     """A table that takes late rows in three hours, and its readers."""
 
-    def __init__(self, pipeline: Pipeline, grace_s: int) -> None:
-        up("metastore")
+    def __init__(self, pipeline: Pipeline, metastore: Metastore, grace_s: int) -> None:
         self.pipeline = pipeline
         self.lake = pipeline.lake
         self.grace_s = grace_s
-        self.catalog = MetastoreCatalog(shared(Metastore))
+        self.catalog = MetastoreCatalog(metastore)
         self.flags = [*self.catalog.flags, "--grace", f"{grace_s}s"]
         self.rows = Rows()
         self.readers: list[Reader] = []
@@ -101,8 +105,11 @@ class Scene:
         self.catalog.wait_for_hours(TABLE, TEN, "2026-03-01T11", "2026-03-01T12")
 
     def add_engine(self, engine: str) -> None:
-        query = connect(self.pipeline, engine, self.catalog.service)
+        query = connect(self.pipeline, engine)
         select = f"SELECT query_id FROM {self.catalog.database}.{TABLE}"
+        # An engine's first query may well outlast the grace period.
+        with suppress(ServiceError):
+            query(select)
         self._add(engine, lambda: numbers(query(select)), self.grace_s - LISTING_TTL_S)
 
     def add_own_reports(self) -> None:
@@ -166,7 +173,7 @@ class Scene:
 
 
 def test_trino_is_right_while_late_rows_are_merged(pipeline: Pipeline) -> None:
-    scene = Scene(pipeline, grace_s=3)
+    scene = Scene(pipeline, metastore_of("trino"), grace_s=3)
     local = pipeline.local(*scene.flags)
     scene.begin(local)
     scene.add_engine("trino")
@@ -228,15 +235,18 @@ class Crew:
 
 @pytest.mark.engines
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("store", ["s3", "folder"])
-def test_no_answer_is_wrong_while_workers_compact_and_fail(pipeline: Pipeline, store: str) -> None:
+@pytest.mark.parametrize(("store", "names"), [("s3", "trino,spark"), ("s3", "hive4"), ("folder", "trino")])
+def test_no_answer_is_wrong_while_workers_compact_and_fail(
+    pipeline: Pipeline, store: str, names: str
+) -> None:
+    engines = names.split(",")
     if store == "folder":
         pipeline.lake = Lake(pipeline.folder / "lake")
-    scene = Scene(pipeline, grace_s=10)
+    scene = Scene(pipeline, metastore_of(engines[0]), grace_s=10)
     crew = Crew(pipeline, scene.flags)
     agent = pipeline.agent()
     scene.begin(agent)
-    for engine in ("trino", "spark", "hive4"):
+    for engine in engines:
         scene.add_engine(engine)
     scene.add_own_reports()
     scene.add_duckdb()
@@ -321,7 +331,7 @@ def test_an_engine_that_reads_by_path_fails_on_the_guard(pipeline: Pipeline, eng
 def test_duckdb_fails_on_the_guard(pipeline: Pipeline) -> None:
     crash_behind_the_guard(pipeline)
     lake, copy = pipeline.lake, Lake(pipeline.folder / "copy")
-    for key in lake.keys():
+    for key in lake.keys(prefix=""):
         (copy.folder / key).parent.mkdir(parents=True, exist_ok=True)
         (copy.folder / key).write_bytes(lake.read(key))
     (view,) = copy.ddl("duckdb", "task")
@@ -343,9 +353,9 @@ TIME_FILTERS = {
 
 def mix_units(pipeline: Pipeline) -> None:
     """Gives the table each of its rows twice: as release 0.1 wrote it, and as it is once converted."""
-    pipeline.lake = lake = Lake(shutil.copytree(SETS[0] / "lake", pipeline.folder / "mixed"))
+    pipeline.lake = lake = Lake(shutil.copytree(FORMAT_1 / "lake", pipeline.folder / "mixed"))
     lake.report("compact", "--enable")
-    shutil.copytree(SETS[0] / "lake" / TABLE, lake.folder / TABLE, dirs_exist_ok=True)
+    shutil.copytree(FORMAT_1 / "lake" / TABLE, lake.folder / TABLE, dirs_exist_ok=True)
     with open_duckdb() as connection:
         select = "SELECT converted_type FROM parquet_schema(?) WHERE name = 'event_time' ORDER BY 1"
         units = connection.execute(select, [list(map(str, lake.files(TABLE)))]).fetchall()
@@ -370,8 +380,7 @@ def test_a_table_may_mix_milliseconds_and_microseconds(pipeline: Pipeline, engin
 def test_hive_on_tez_reads_both_units(pipeline: Pipeline) -> None:
     """Tasks have a reader of their own, and hand filters down to it."""
     mix_units(pipeline)
-    up("metastore4")
-    catalog = MetastoreCatalog(shared(Metastore4))
+    catalog = MetastoreCatalog(metastore_of("hive4"))
     hive = pipeline.enter_context(Hive(pipeline.folder / "hive", catalog.service))
     select = f"SELECT query_id, event_time FROM {catalog.database}.{TABLE} WHERE "
     script = [

@@ -1,4 +1,4 @@
-"""Every engine reads the same values from a table that gained columns, merged or not, with no repair command."""
+"""Every engine reads the same values from a table that gained columns, before and after compaction."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -63,7 +63,7 @@ def as_text(rows: Sequence[Sequence[object]]) -> list[list[str]]:
 
 
 def check_engine(pipeline: Pipeline, metastore: Metastore, form: str, dialect: str, run: Run) -> None:
-    """Reads a merged table in its side folders, a registered one, and one made by running `streamx ddl` twice."""
+    """Reads a merged table in its side folders, a registered one, and one from `streamx ddl`, run twice."""
     merged = MetastoreCatalog(metastore)
     fill(pipeline, *merged.flags, "--timestamps", form, catalog=merged)
     pipeline.lake.report("compact", "--enable", *merged.flags)

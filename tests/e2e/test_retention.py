@@ -127,9 +127,10 @@ def test_files_wait_for_the_catalog_and_late_rows_outlive_the_drop(
     assert (report["rows"], len(report["waiting_for"])) == (4, 1)
     without_catalog = pipeline.local()
     late = without_catalog.post("task", {"n": 3}, event_time=TEN).ids
-    wait_for_marker(lake, TEN, 1)
+    lake.wait_for_rows("task", 7)
     without_catalog.stop()
-    assert lake.count("task") == 7
+    # The folder still has the dropped rows, so no marker may say that it is finished with one row.
+    assert (lake.marker("task", *TEN.split("T")) or {}).get("rows") != 1
 
     pipeline.local(*catalog.flags)
     eventually(lambda: sum(key.endswith(".parquet") for key in lake.keys("task")) == 2, "the purge")

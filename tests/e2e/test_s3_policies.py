@@ -11,7 +11,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import pytest
-import zstandard
 from botocore.exceptions import ClientError
 
 from harness import Lake, Pipeline, eventually, streamx

@@ -20,7 +20,7 @@ class Rows:
 
 
 class Reader(threading.Thread):
-    """`read` gives the rows' numbers. It may fail with `allowed`, and is promised nothing after `promise_s`."""
+    """`read` gives the rows' numbers. It may raise `allowed`, and is promised nothing past `promise_s`."""
 
     def __init__(
         self,
