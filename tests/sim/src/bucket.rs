@@ -22,8 +22,6 @@ pub struct Bucket {
     oracle: Option<Oracle>,
     /// When each staged object was written, by name.
     pub staged_at: BTreeMap<String, i64>,
-    /// When a staged object or one of a table last came or went.
-    pub changed_at: i64,
     pub restored_at: Option<i64>,
 }
 
@@ -37,14 +35,7 @@ pub struct Backup {
 impl Bucket {
     pub fn new(world: Arc<World>, oracle: Option<Oracle>) -> Arc<Mutex<Self>> {
         let objects = Objects::new();
-        Arc::new(Mutex::new(Self {
-            world,
-            objects,
-            oracle,
-            staged_at: BTreeMap::new(),
-            changed_at: 0,
-            restored_at: None,
-        }))
+        Arc::new(Mutex::new(Self { world, objects, oracle, staged_at: BTreeMap::new(), restored_at: None }))
     }
 
     pub fn oracle(&mut self) -> &mut Oracle {
@@ -72,9 +63,6 @@ impl Bucket {
         }
         if old.is_some() != bytes.is_some() {
             self.count_change(&key, bytes.is_some());
-            if !key.starts_with(layout::OWN) || key.starts_with(layout::STAGED) {
-                self.changed_at = now;
-            }
         }
         match bytes {
             Some(bytes) => self.objects.insert(key, (bytes, now)),

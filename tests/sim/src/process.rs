@@ -40,6 +40,10 @@ impl Process {
         self.lake.get().map_or(0, |lake| lake.position())
     }
 
+    pub fn is_running(&self) -> bool {
+        !self.task.is_empty()
+    }
+
     pub fn outcome(&mut self) -> Option<Result<Result<()>, JoinError>> {
         self.task.try_join_next()
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -33,6 +33,8 @@ pub struct SimStore {
     frozen_until: AtomicI64,
     /// The bucket's `restored_at` when the process started.
     restored_at: Option<i64>,
+    /// Whether it has since leapt to a snapshot of the restored lake, and so forgotten the one before.
+    has_reloaded: AtomicBool,
 }
 
 impl SimStore {
@@ -45,6 +47,7 @@ impl SimStore {
             latency_ms,
             frozen_until: AtomicI64::new(0),
             restored_at: found.restored_at,
+            has_reloaded: AtomicBool::new(false),
         })
     }
 
@@ -123,12 +126,20 @@ impl SimStore {
         }
     }
 
-    /// Nothing can fence a move or a delete that a process decided on before its lake was restored, so
-    /// those have no effect here. The objects that were staged since are not spared.
+    /// Whether the process knows the lake from before a restore.
+    pub fn is_outdated(&self) -> bool {
+        self.bucket.lock().restored_at != self.restored_at && !self.has_reloaded.load(Relaxed)
+    }
+
+    /// Nothing can fence a move, a delete or a new floor that a process decided on before its lake was restored,
+    /// so those have no effect here. The objects that were staged since are not spared.
     fn is_spared(&self, key: &str) -> impl FnOnce(&Bucket) -> bool + Send + use<> {
         let key = key.to_owned();
         let restored_at = self.restored_at;
-        move |bucket| bucket.restored_at != restored_at && !bucket.is_newer_than_restore(&key)
+        let has_reloaded = self.has_reloaded.load(Relaxed);
+        move |bucket| {
+            bucket.restored_at != restored_at && !has_reloaded && !bucket.is_newer_than_restore(&key)
+        }
     }
 }
 
@@ -139,8 +150,10 @@ impl Store for SimStore {
     }
 
     async fn get(&self, key: &str) -> StoreResult<Option<Bytes>> {
+        let reloads = key.starts_with(layout::FLOOR_SNAPSHOTS) && self.is_outdated();
         let key = key.to_owned();
         let bytes = self.request(move |bucket| bucket.get(&key)).await?;
+        self.has_reloaded.fetch_or(reloads && bytes.is_some(), Relaxed);
         self.world.count(BYTES_MOVED, bytes.as_ref().map_or(0, Bytes::len) as u64);
         Ok(bytes)
     }
@@ -153,10 +166,16 @@ impl Store for SimStore {
 
     async fn create(&self, key: &str, bytes: Bytes) -> StoreResult<bool> {
         self.world.count(BYTES_MOVED, bytes.len() as u64);
+        if key.starts_with(layout::LOG) && self.world.fault("writers that froze before an entry", 100) {
+            self.freeze(self.world.pick(2000..15_000));
+        }
         let change = self.change(key);
+        let is_spared = self.is_spared(key);
         let key = key.to_owned();
-        let create =
-            move |bucket: &mut Bucket| bucket.get(&key).is_none().then(|| change(bucket, Some(bytes)));
+        let create = move |bucket: &mut Bucket| {
+            let is_void = key.starts_with(layout::FLOORS) && is_spared(bucket);
+            (bucket.get(&key).is_none() && !is_void).then(|| change(bucket, Some(bytes)))
+        };
         let created = self.request(create).await?.is_some();
         self.world.count(if created { "conditional writes that won" } else { LOST_RACES }, 1);
         Ok(created)

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::versioned::Document;
-use crate::{Error, Lake, Result, layout};
+use crate::{Lake, Result, layout};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Floor {
@@ -33,7 +33,6 @@ impl Lake {
         }
         let later = self.store.list_from(layout::FLOORS, &next).await?;
         let newest = later.iter().filter_map(|object| layout::number_in(&object.key)).max();
-        let floor = self.floor(newest.unwrap_or(known + 1)).await?;
-        floor.map(Some).ok_or_else(|| Error::unreadable(&next, "it was deleted while it was read"))
+        self.floor(newest.unwrap_or(known + 1)).await
     }
 }

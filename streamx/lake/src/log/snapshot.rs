@@ -61,8 +61,13 @@ impl Lake {
                 return Ok(());
             }
             // A floor's snapshot is deleted once there is a later floor.
-            let later = self.floor_after(floor.generation).await?;
-            floor = later.ok_or_else(|| Error::unreadable(&key, "it is missing"))?;
+            if let Some(later) = self.floor_after(floor.generation).await? {
+                floor = later;
+            } else if self.floor(floor.generation).await?.is_some_and(|now| now.snapshot == floor.snapshot) {
+                return Err(Error::unreadable(&key, "it is missing"));
+            } else {
+                return Err(self.restored(follower));
+            }
         }
     }
 }

@@ -34,6 +34,9 @@ impl Lake {
         if let Some(floor) = self.floor(generation).await? {
             return Ok(Some(floor));
         }
+        // A writer that leaps to the floor cannot tell whether the lake was restored meanwhile, and what it has
+        // staged taken away.
+        self.commit_idempotent(|_| vec![Action::FenceStaging { log_length: first_entry + 1 }]).await?;
         let snapshot = layout::object_name(generation, self.env.random());
         self.store.put(&layout::floor_snapshot_key(&snapshot), self.read(versioned::encode)).await?;
         // A floor above a restored log would make the lost entries' state the truth.

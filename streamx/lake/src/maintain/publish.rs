@@ -12,9 +12,9 @@ use crate::{Lake, Result};
 
 struct Move {
     name: String,
-    home: String,
-    /// While catalogs may point at a side folder, the file goes there too.
-    side: Option<String>,
+    /// While catalogs may point at either of two folders, the file goes to both.
+    copy_to: Option<String>,
+    to: String,
 }
 
 impl Lake {
@@ -36,7 +36,7 @@ impl Lake {
         self.commit_idempotent(|state| {
             let pending =
                 || moves.iter().zip(&found).filter(|(file, _)| state.unpublished.contains_key(&file.name));
-            lost = pending().filter(|(_, found)| !**found).map(|(file, _)| &file.home).collect();
+            lost = pending().filter(|(_, found)| !**found).map(|(file, _)| &file.to).collect();
             let staged = BTreeSet::from_iter(state.unpublished_markers.iter().map(|marker| &marker.name));
             let markers = markers.iter().map(|marker| &marker.name).filter(|name| staged.contains(name));
             let names = Vec::from_iter(pending().map(|(file, _)| &file.name).chain(markers).cloned());
@@ -52,11 +52,11 @@ impl Lake {
     /// False if the file is nowhere.
     async fn move_file(&self, file: &Move) -> Result<bool> {
         let staged = layout::staged_key(&file.name);
-        if let Some(side) = &file.side {
+        if let Some(first) = &file.copy_to {
             // If it is no longer staged, then whoever moved it made this copy first.
-            self.store.copy(&staged, side).await?;
+            self.store.copy(&staged, first).await?;
         }
-        Ok(self.store.rename(&staged, &file.home).await?)
+        Ok(self.store.rename(&staged, &file.to).await?)
     }
 
     /// An hour's older markers are deleted before its newest is moved, so that a frozen worker wakes to
@@ -75,18 +75,24 @@ impl Lake {
 }
 
 fn moves(state: &State, wanted: impl Fn(&str, &str, Hour) -> bool) -> Vec<Move> {
-    let plan = |(name, (table, hour)): (&String, &(String, Hour))| {
-        let swap = state.swap(table, *hour);
+    let files = state.unpublished.iter().filter(|(name, (table, hour))| wanted(name, table, *hour));
+    files.filter_map(|(name, (table, hour))| plan_move(state, name, table, *hour)).collect()
+}
+
+/// `None` while the file must wait. Of two folders, the one that catalogs are moving to gets it first, so that
+/// their readers never lose it again.
+fn plan_move(state: &State, name: &String, table: &str, hour: Hour) -> Option<Move> {
+    let home = layout::data_key(table, hour, name);
+    let plan = |copy_to, to| Some(Move { name: name.clone(), copy_to, to });
+    let Some(swap) = state.swap(table, hour) else { return plan(None, home) };
+    match (swap.phase, swap.side_key(table, hour, name)) {
+        (_, None) if swap.keeps_rows => plan(None, home),
         // Its rows may be those of a file that is about to be deleted, written anew.
-        let must_wait =
-            swap.is_some_and(|swap| swap.phase == Phase::Homing && !swap.has_side && !swap.keeps_rows);
-        (wanted(name, table, *hour) && !must_wait).then(|| Move {
-            name: name.clone(),
-            home: layout::data_key(table, *hour, name),
-            side: swap.and_then(|swap| swap.side_key(table, *hour, name)),
-        })
-    };
-    state.unpublished.iter().filter_map(plan).collect()
+        (_, None) | (Phase::Homing, _) => None,
+        (Phase::Back, Some(side)) => plan(Some(home), side),
+        (_, Some(side)) if swap.incoming.contains(name) => plan(None, side),
+        (_, Some(side)) => plan(Some(side), home),
+    }
 }
 
 /// Oldest first, and all of an hour or none.

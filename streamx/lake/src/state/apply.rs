@@ -151,7 +151,7 @@ impl State {
         *table.publishing.entry(file.hour).or_default() += 1;
         self.unpublished.insert(file.name.clone(), (name.to_owned(), file.hour));
         if let Some(swap) = self.swaps.get_mut(name).and_then(|swaps| swaps.get_mut(&file.hour)) {
-            swap.uses_side = swap.has_side;
+            swap.note_late_file(&file.name);
         }
     }
 
@@ -172,7 +172,9 @@ impl State {
         if !replace.keeps_rows() {
             self.note_removal(&replace.table, replace.hour);
         }
-        let mut swap = Swap::begin(replace, self.has_catalogs(), entry, time);
+        // No catalog has an hour that gets its first files.
+        let has_readers = !replace.inputs.is_empty() || self.swap(&replace.table, replace.hour).is_some();
+        let mut swap = Swap::begin(replace, has_readers && self.has_catalogs(), entry, time);
         let swaps = self.swaps.entry(replace.table.clone()).or_default();
         if let Some(earlier) = swaps.remove(&replace.hour) {
             swap.supersede(earlier);
@@ -200,11 +202,17 @@ impl State {
         let Some(swaps) = self.swaps.get_mut(table) else { return };
         let Some(swap) = swaps.get_mut(&hour) else { return };
         let keeps_rows = swap.keeps_rows;
+        let shows_files = matches!(step, Step::Filled | Step::Homed) && !swap.incoming.is_empty();
         if !swap.take(step, entry, time) {
             swaps.remove(&hour);
         }
         if swaps.is_empty() {
             self.swaps.remove(table);
+        }
+        if shows_files {
+            self.change_table(table, |table| {
+                table.unseen.remove(&hour);
+            });
         }
         if step == Step::Homed {
             self.change_table(table, |table| {

@@ -112,6 +112,15 @@ impl Swap {
         }
     }
 
+    /// Beside rows that have been removed, a late file would give readers a mix that the table never held, and
+    /// its rows may be those very rows, written anew. So it comes home with the swap's own files.
+    pub(super) fn note_late_file(&mut self, name: &str) {
+        self.uses_side = self.has_side;
+        if self.shows_old_rows() && self.phase != Phase::Homing {
+            self.incoming.push(name.to_owned());
+        }
+    }
+
     fn expire_superseded(&mut self) {
         self.superseded.iter_mut().for_each(|earlier| earlier.expires = true);
     }

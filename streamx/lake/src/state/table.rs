@@ -123,6 +123,11 @@ impl TableState {
         }
         self.leases.remove(&hour);
         self.last_swap = entry;
+        if replace.inputs.is_empty() {
+            self.unseen.insert(hour);
+        } else if replace.outputs.is_empty() {
+            self.unseen.remove(&hour);
+        }
         for file in &replace.outputs {
             if replace.appends {
                 self.append(file, false, entry, time);

@@ -41,7 +41,10 @@ impl State {
                 let swap = swap.ok_or_else(|| format!("the swap {name} has moved on"))?;
                 let is_early =
                     matches!(step, Step::Wait { .. }) && self.catalogs_behind(table, swap).count() > 0;
-                require(!is_early, || format!("a catalog has not followed the swap {name}"))
+                require(!is_early, || format!("a catalog has not followed the swap {name}"))?;
+                let is_hasty =
+                    matches!(step, Step::StartHoming | Step::End) && self.is_publishing(table, *hour);
+                require(!is_hasty, || format!("{} has files on their way", hour.folder(table)))
             }
             Action::DropTable { table, created, listed_at, .. } => self.table_is(table, |table| {
                 table.summary.created == *created && table.summary.files == 0 && table.archived < *listed_at

@@ -158,7 +158,7 @@ impl Lake {
         if is_outdated || (inputs.is_empty() && outputs.is_empty()) {
             return Ok(None);
         }
-        if inputs.is_empty() {
+        if inputs.is_empty() && outputs.len() == 1 {
             return Ok(Some(Action::AddFiles { table: table.clone(), created, files: outputs.clone() }));
         }
         let taken = Extent::of(&inputs);

@@ -119,6 +119,7 @@ impl Client {
         let began = self.world.now();
         self.world.trace(|| format!("the operator removes {prefix}"));
         self.bucket.lock().oracle().removals.begin(prefix, began);
+        self.lake.catch_up().await?;
         match hour {
             Some(hour) => {
                 self.lake.remove(EVENTS, &(hour..hour.next()), self.grace).await?;

@@ -56,8 +56,6 @@ struct Scenario {
     agents: Vec<Agent>,
     /// One for each of the plan's roles.
     processes: Vec<Process>,
-    /// The processes that have read entries which a restore took back, and have not noticed yet.
-    outdated: BTreeSet<usize>,
     serials: std::ops::RangeFrom<u64>,
     /// Acknowledged, and not lost with a deleted topic.
     owed: BTreeMap<u64, Hour>,
@@ -91,7 +89,6 @@ impl Scenario {
             plan,
             kafka,
             processes: Vec::new(),
-            outdated: BTreeSet::new(),
             serials: 0..,
             owed: BTreeMap::new(),
         }
@@ -139,9 +136,12 @@ impl Scenario {
         })
     }
 
+    fn start_all(&mut self) {
+        self.processes = (0..self.plan.roles.len()).map(|index| self.start(index)).collect();
+    }
+
     fn restart(&mut self, index: usize) {
         self.processes[index] = self.start(index);
-        self.outdated.remove(&index);
     }
 
     /// Only a restore may end a process, or the calm end a job.
@@ -150,13 +150,11 @@ impl Scenario {
             let role = self.plan.roles[index];
             match self.processes[index].outcome() {
                 None => {}
-                Some(Ok(Err(Error::Restored(_)))) if self.outdated.contains(&index) => {
+                Some(Ok(Err(Error::Restored(_)))) if self.processes[index].store.is_outdated() => {
                     self.world.count("processes that noticed a restore", 1);
                     self.restart(index);
                 }
-                Some(Ok(Ok(()))) if !matches!(role, Role::Worker(_)) => {
-                    self.outdated.remove(&index);
-                }
+                Some(Ok(Ok(()))) if !matches!(role, Role::Worker(_)) => {}
                 Some(ended) => bail!("{role:?}@{index} ended: {ended:?}"),
             }
         }
@@ -166,7 +164,7 @@ impl Scenario {
     async fn storm(&mut self) -> Result<()> {
         let world = self.world.clone();
         world.stormy.store(true, Relaxed);
-        self.processes = (0..self.plan.roles.len()).map(|index| self.start(index)).collect();
+        self.start_all();
         let mut backup = None;
         for step in 0..STORM_STEPS {
             self.disturb_agent(world.pick(0..self.agents.len() as u64) as usize);
@@ -215,7 +213,6 @@ impl Scenario {
             .trace(|| format!("the lake is restored to {} entries, under {outdated:?}", backup.log_length));
         self.world.count("lakes that were restored", 1);
         self.bucket.lock().restore(backup);
-        self.outdated = outdated;
         stopped.into_iter().for_each(|index| self.restart(index));
     }
 
@@ -231,33 +228,45 @@ impl Scenario {
             agent.stop_cleanly();
         }
         let deadline = self.world.now() + REST_WITHIN_MS;
-        let mut quiet_since = self.world.now();
+        let mut shipped_at = self.world.now();
         loop {
             if self.agents.iter_mut().map(|agent| agent.ship(true)).filter(|shipped| !shipped).count() > 0 {
-                quiet_since = self.world.now();
+                shipped_at = self.world.now();
             }
             self.world.pause(1000..2000).await;
             self.check()?;
-            match self.expect_quiet(quiet_since).and_then(|()| self.expect_at_rest()) {
-                Ok(()) => break,
-                Err(unrest) if self.world.now() > deadline => return Err(unrest),
-                Err(_) => {}
+            let rest = match self.expect_quiet(shipped_at).and_then(|()| self.expect_at_rest()) {
+                Ok(()) => self.try_to_stop().await,
+                unrest => unrest,
+            };
+            if rest.is_ok() || self.world.now() > deadline {
+                return rest;
             }
         }
-        self.processes.clear();
-        // What is on its way still lands.
-        self.world.pause(50..51).await;
-        self.expect_at_rest()
     }
 
-    /// Fails until the last events have had time for a flush, and no process has anything in hand.
+    /// Fails until the last events have had time for a flush, and no process seems to have anything in hand.
     fn expect_quiet(&self, shipped_at: i64) -> Result<()> {
         let now = self.world.now();
         ensure!(now > shipped_at + 8000, "a spool never drained");
-        ensure!(self.outdated.is_empty(), "the processes {:?} never noticed the restore", self.outdated);
-        ensure!(!self.processes.iter().any(|process| process.store.is_frozen()), "a process is frozen");
-        ensure!(now > self.bucket.lock().changed_at + 1100, "the store never stops changing");
+        for process in self.processes.iter().filter(|process| process.is_running()) {
+            ensure!(!process.store.is_frozen(), "a process is frozen");
+            ensure!(!process.store.is_outdated(), "a process never noticed the restore");
+        }
         Ok(())
+    }
+
+    /// Starts the processes again if they turn out to have begun more work.
+    async fn try_to_stop(&mut self) -> Result<()> {
+        self.processes.clear();
+        // What is on its way still lands.
+        self.world.pause(50..51).await;
+        let rest = self.expect_log_at_rest().await.and_then(|()| self.expect_at_rest());
+        if rest.is_err() {
+            self.start_all();
+            self.world.pause(3000..6000).await;
+        }
+        rest
     }
 
     fn tally(&self) -> Tally {

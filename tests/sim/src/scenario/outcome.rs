@@ -35,6 +35,12 @@ impl Scenario {
         Ok(())
     }
 
+    pub(super) async fn expect_log_at_rest(&self) -> Result<()> {
+        let swaps = self.open(&self.bucket).await?.swaps();
+        ensure!(swaps.is_empty(), "these swaps never end: {swaps:?}");
+        Ok(())
+    }
+
     /// The log must describe the store exactly. Nothing else runs by now.
     pub(super) async fn audit(&self) -> Result<()> {
         let lake = self.open(&self.bucket).await?;
@@ -63,7 +69,7 @@ impl Scenario {
         self.expect_same_replay(&lake).await
     }
 
-    pub(super) async fn open(&self, bucket: &Arc<Mutex<Bucket>>) -> Result<Lake> {
+    async fn open(&self, bucket: &Arc<Mutex<Bucket>>) -> Result<Lake> {
         Ok(Lake::open(SimStore::new(bucket, "the audit", AT_ONCE), self.world.clone()).await?)
     }
 

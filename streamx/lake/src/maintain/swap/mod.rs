@@ -54,7 +54,8 @@ impl Lake {
             let moves = self.read(|state| {
                 let swaps = state.all_swaps().filter(|(.., swap)| of_all || own.contains(&swap.name));
                 let possible = swaps.filter_map(|(table, hour, swap)| {
-                    let step = self.next_step(state, table, swap, own.contains(&swap.name), takes_over)?;
+                    let step =
+                        self.next_step(state, table, hour, swap, own.contains(&swap.name), takes_over)?;
                     Some(Move { table: table.clone(), hour, swap: swap.clone(), step })
                 });
                 Vec::from_iter(possible.take(SWAPS_AN_ENTRY))
@@ -101,6 +102,7 @@ impl Lake {
         &self,
         state: &State,
         table: &str,
+        hour: Hour,
         swap: &Swap,
         is_own: bool,
         takes_over: &TakeOver,
@@ -118,6 +120,8 @@ impl Lake {
                 let wait = Step::Wait { moved: swap.moved, deadline: now.saturating_add(swap.grace_ms) };
                 state.catalogs_behind(table, swap).next().is_none().then_some(wait)
             }
+            // Where a late file goes depends on the phase, so it must arrive within one.
+            _ if state.is_publishing(table, hour) => None,
             (phase, Some(deadline)) => {
                 // A worker can time the wait itself, so neither its clock nor the deadline's need be right.
                 let trusts_clock = matches!(takes_over, TakeOver::All) || !state.clock.doubts(now);
