@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
-use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
+};
+use parquet::schema::types::ColumnDescriptor;
 
 use super::appends::Appends;
 use super::key::key;
@@ -40,7 +42,7 @@ impl Merge {
     }
 
     fn add_input(&mut self, input: usize) -> Result<()> {
-        let start = self.spill.length - self.inputs[input].bytes;
+        let start = self.spill.length() - self.inputs[input].bytes;
         let footer = ParquetMetaDataReader::new().parse_and_finish(&&self.spill)?;
         let holds_millis = self.check(input, &footer)?;
         let appends = Appends::in_footer(&footer).map_err(|error| self.unreadable(input, error))?;
@@ -61,12 +63,17 @@ impl Merge {
 
     /// Refuses a file that is not the table's, and says whether its times are in milliseconds.
     fn check(&self, input: usize, footer: &ParquetMetaData) -> Result<bool> {
-        if footer.row_groups().iter().map(|group| group.num_rows() as u64).sum::<u64>()
-            != self.inputs[input].rows
+        let file = &self.inputs[input];
+        let groups = footer.row_groups();
+        if !groups.iter().flat_map(RowGroupMetaData::columns).all(|chunk| lies_within(chunk, file.bytes)) {
+            return Err(self.unreadable(input, "its footer points past its end"));
+        }
+        if groups.iter().try_fold(file.rows, |left, group| left.checked_sub(group.num_rows() as u64))
+            != Some(0)
         {
             return Err(self.unreadable(input, "its count of rows is not the one in the log"));
         }
-        let found: &SchemaDescriptor = footer.file_metadata().schema_descr();
+        let found = footer.file_metadata().schema_descr();
         if found.num_columns() > self.descriptors.len() {
             return Err(Error::Conflict(format!("the table {} has gained columns", self.table.name)));
         }
@@ -145,9 +152,17 @@ impl Merge {
         let keys = Vec::from_iter(keys);
         self.rows_taken += rows.len() as u64;
         let least = *keys.iter().min().expect("a piece has rows");
+        let greatest_key = keys.iter().copied().fold(least, u64::max);
         let keys = Words::write(&mut self.spill, keys.into_iter())?;
-        let piece =
-            Piece { input: Some(group.input), holds_millis: group.holds_millis, rows, keys, chunks, weight };
+        let piece = Piece {
+            input: Some(group.input),
+            holds_millis: group.holds_millis,
+            rows,
+            keys,
+            greatest_key,
+            chunks,
+            weight,
+        };
         self.pieces.insert(least, piece);
         Ok(())
     }
@@ -172,6 +187,11 @@ impl Merge {
             (false, _) => Decoded::of(&pages, column)?.map(millis_of_int96),
         })
     }
+}
+
+fn lies_within(chunk: &ColumnChunkMetaData, file_bytes: u64) -> bool {
+    let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+    file_bytes.checked_sub(start as u64).is_some_and(|left| chunk.compressed_size() as u64 <= left)
 }
 
 fn is_alike(one: &ColumnDescriptor, other: &ColumnDescriptor) -> bool {

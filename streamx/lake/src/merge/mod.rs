@@ -110,7 +110,7 @@ impl Merge {
             descriptors: schema(&table.columns, times)?.columns().to_vec(),
             largest_file_bytes,
             limit: Weight { file_bytes: group_bytes as usize, ..STEP },
-            spill: Spill::new(),
+            spill: Spill::default(),
             checksum: crc32fast::Hasher::new(),
             rows_taken: 0,
             appends: Appends::default(),
@@ -179,7 +179,7 @@ impl Table {
 impl LargeFile {
     /// Stages it for a partition, with `time` as the time of all its rows.
     pub async fn stage(self, lake: &Lake, hour: Hour, time: i64) -> Result<DataFile> {
-        let (content, file) = self.into_parts(hour);
+        let (content, file) = self.into_parts(hour)?;
         let name = match content {
             Content::Memory(bytes) => lake.stage(bytes.into()).await?,
             Content::File(local) => lake.stage_file(local, file.bytes).await?,

@@ -16,6 +16,7 @@ pub(super) struct Piece {
     /// Within the row group.
     pub rows: Range<usize>,
     pub keys: Words,
+    pub greatest_key: u64,
     pub chunks: Directory,
     pub weight: Weight,
 }
@@ -36,6 +37,14 @@ impl Weight {
             && self.chunks <= limit.chunks
             && self.column_bytes <= limit.column_bytes
             && self.file_bytes <= limit.file_bytes
+    }
+
+    /// How many steps it takes at least.
+    pub fn steps(self, limit: Self) -> usize {
+        let by_rows = self.rows.div_ceil(limit.rows);
+        let by_column = self.column_bytes.div_ceil(limit.column_bytes);
+        let by_file = self.file_bytes.div_ceil(limit.file_bytes);
+        by_rows.max(by_column).max(by_file)
     }
 }
 
@@ -62,7 +71,7 @@ pub(super) struct Words {
 impl Words {
     pub fn write(spill: &mut Spill, words: impl Iterator<Item = u64>) -> Result<Self> {
         let bytes = Vec::from_iter(words.map(u64::to_le_bytes));
-        let written = Self { offset: spill.length, count: bytes.len() };
+        let written = Self { offset: spill.length(), count: bytes.len() };
         spill.append(bytes.as_flattened())?;
         Ok(written)
     }

@@ -15,8 +15,8 @@ use crate::parquet::{
     Cell, Cells, Chunk, Decoded, NULL, Pages, Purpose, RowGroup, StoredChunk, TimeEncoding, is_word,
 };
 
-/// A piece that is carried over has at most this share of its step's rows, and so of its span of time.
-const CARRIED_SHARE: usize = 16;
+/// A step cuts its rows into no more shares than this, since each costs a chunk for every column.
+const MOST_SHARES: usize = 64;
 
 struct Source {
     piece: Piece,
@@ -28,6 +28,7 @@ struct Source {
 struct Carried {
     /// Within the step's order.
     places: Range<usize>,
+    keys: Vec<u64>,
     chunks: Vec<(usize, StoredChunk)>,
     column_bytes: usize,
 }
@@ -45,45 +46,68 @@ impl Merge {
     /// `None` if it only brought the pieces into a better order.
     pub(super) fn step(&mut self) -> Result<Option<RowGroup>> {
         let (sources, weight) = self.take_sources()?;
+        let mut step = self.plan(sources, weight)?;
+        while let Some(position) = step.next_position() {
+            self.move_column(&mut step, position)?;
+        }
+        for carried in step.carried {
+            let file_bytes = weight.file_bytes * carried.keys.len() / weight.rows;
+            self.put_back(carried, file_bytes)?;
+        }
+        Ok((step.group.rows > 0).then_some(step.group))
+    }
+
+    /// Decides where each row goes.
+    fn plan(&self, sources: Vec<Source>, weight: Weight) -> Result<Step> {
         let (keys, order) = self.sort(&sources, weight.rows)?;
         // No row that still waits comes before these.
         let horizon = self.pieces.first_key_value().map_or(u64::MAX, |(&least, _)| least);
         let ready = keys.partition_point(|&key| key < horizon);
         // Few rows wait for more, or the row groups would be small.
         let written = if 2 * ready >= keys.len() { ready } else { 0 };
-        let share = keys.len().div_ceil(CARRIED_SHARE);
-        let carried = [written..ready, ready..keys.len()].into_iter().flat_map(|rows| split(rows, share));
+        let share = keys.len().div_ceil(self.shares(weight, keys[keys.len() - 1]));
+        let mut carried = Vec::new();
+        split(&keys, written..ready, share, &mut carried);
+        split(&keys, ready..keys.len(), share, &mut carried);
         let group = RowGroup {
             chunks: Vec::new(),
             rows: written,
             oldest_event: time_of(self.hour, keys[0]).unwrap_or(*self.input_times.start()),
             newest_event: time_of(self.hour, keys[ready - 1]).unwrap_or(*self.input_times.end()),
         };
-        let mut step = Step { sources, order, group, carried: carried.collect() };
-
-        while let Some(position) = step.next_position() {
-            self.move_column(&mut step, position)?;
-        }
-        for carried in step.carried {
-            let file_bytes = weight.file_bytes * carried.places.len() / weight.rows;
-            self.put_back(&keys[carried.places.clone()], carried, file_bytes)?;
-        }
-        Ok((written > 0).then_some(step.group))
+        Ok(Step { sources, order, group, carried })
     }
 
-    /// The first piece, and as many of the next as fit.
+    /// The first piece, and as many of the next as fit. It stops sooner if no row need be carried then.
     fn take_sources(&mut self) -> Result<(Vec<Source>, Weight)> {
-        let mut sources = Vec::new();
-        let mut weight = Weight::default();
-        while let Some(next) = self.pieces.first_entry() {
-            if !sources.is_empty() && !(weight + next.get().weight).is_within(self.limit) {
+        let mut fitting = (0, Weight::default());
+        let mut apart = fitting;
+        let mut greatest_key = 0;
+        for (&least_key, piece) in &self.pieces {
+            if greatest_key < least_key {
+                apart = fitting;
+            }
+            let (count, weight) = fitting;
+            if count > 0 && !(weight + piece.weight).is_within(self.limit) {
                 break;
             }
-            let piece = next.remove();
-            weight = weight + piece.weight;
+            fitting = (count + 1, weight + piece.weight);
+            greatest_key = piece.greatest_key.max(greatest_key);
+        }
+        let is_enough = fitting.0 < self.pieces.len() && 2 * apart.1.rows >= fitting.1.rows;
+        let (count, weight) = if is_enough { apart } else { fitting };
+
+        let mut sources = Vec::new();
+        for (_, piece) in std::iter::from_fn(|| self.pieces.pop_first()).take(count) {
             sources.push(Source { chunks: piece.chunks.read(&self.spill)?.into_iter().peekable(), piece });
         }
         Ok((sources, weight))
+    }
+
+    /// Enough that one share of this step, and of each that overlaps it, will fit in a step together.
+    fn shares(&self, taken: Weight, greatest_key: u64) -> usize {
+        let overlapping = self.pieces.range(..greatest_key).fold(taken, |sum, (_, piece)| sum + piece.weight);
+        (overlapping.steps(self.limit) * 3 / 2).clamp(2, MOST_SHARES)
     }
 
     /// The keys in order, and the row of each.
@@ -155,10 +179,10 @@ impl Merge {
         for carried in &mut step.carried {
             let rows = &step.order[carried.places.clone()];
             let Some(chunk) = self.encode(position, column, rows, Purpose::Spill)? else { continue };
-            let start = self.spill.length;
+            let start = self.spill.length();
             self.spill.append(&chunk.bytes)?;
             let stored =
-                StoredChunk { bytes: start..self.spill.length, compression: chunk.metadata.compression() };
+                StoredChunk { bytes: start..self.spill.length(), compression: chunk.metadata.compression() };
             carried.chunks.push((position, stored));
             carried.column_bytes = carried.column_bytes.max(chunk.metadata.uncompressed_size() as usize);
         }
@@ -196,12 +220,13 @@ impl Merge {
         )?))
     }
 
-    fn put_back(&mut self, keys: &[u64], carried: Carried, file_bytes: usize) -> Result<()> {
-        let Carried { chunks, column_bytes, .. } = carried;
+    fn put_back(&mut self, carried: Carried, file_bytes: usize) -> Result<()> {
+        let Carried { keys, chunks, column_bytes, .. } = carried;
         let piece = Piece {
             input: None,
             holds_millis: self.encoder.times == TimeEncoding::Millis,
             rows: 0..keys.len(),
+            greatest_key: keys[keys.len() - 1],
             keys: Words::write(&mut self.spill, keys.iter().copied())?,
             chunks: Directory::write(&mut self.spill, &chunks)?,
             weight: Weight { rows: keys.len(), chunks: chunks.len(), column_bytes, file_bytes },
@@ -218,9 +243,20 @@ impl Step {
     }
 }
 
-fn split(places: Range<usize>, most: usize) -> impl Iterator<Item = Carried> {
-    let end = places.end;
-    let carried =
-        move |start| Carried { places: start..end.min(start + most), chunks: Vec::new(), column_bytes: 0 };
-    places.step_by(most).map(carried)
+/// Cuts where a high bit of the key changes. So the cuts of different steps line up, and their pieces meet later.
+fn split(keys: &[u64], places: Range<usize>, most: usize, carried: &mut Vec<Carried>) {
+    if places.len() > most {
+        let keys_here = &keys[places.clone()];
+        let bit = (keys_here[0] ^ keys_here[keys_here.len() - 1]).ilog2();
+        let cut = places.start + keys_here.partition_point(|key| key >> bit & 1 == 0);
+        split(keys, places.start..cut, most, carried);
+        split(keys, cut..places.end, most, carried);
+    } else if !places.is_empty() {
+        carried.push(Carried {
+            keys: keys[places.clone()].to_vec(),
+            places,
+            chunks: Vec::new(),
+            column_bytes: 0,
+        });
+    }
 }

@@ -17,6 +17,9 @@ pub(crate) trait Cell<'a>: Copy + Ord + Hash {
     /// About what it takes in a plain page.
     fn size(self) -> usize;
 
+    /// The bits of a word.
+    fn number(self) -> Option<i64>;
+
     fn write(cells: impl ExactSizeIterator<Item = Self>, physical: Physical, page: &mut Vec<u8>);
 
     /// `None` if the page ends before `count` values.
@@ -37,6 +40,10 @@ impl Cell<'_> for u64 {
 
     fn size(self) -> usize {
         8
+    }
+
+    fn number(self) -> Option<i64> {
+        Some(self as i64)
     }
 
     fn write(cells: impl ExactSizeIterator<Item = Self>, physical: Physical, page: &mut Vec<u8>) {
@@ -80,6 +87,10 @@ impl<'a> Cell<'a> for &'a [u8] {
 
     fn size(self) -> usize {
         4 + self.len()
+    }
+
+    fn number(self) -> Option<i64> {
+        None
     }
 
     fn write(cells: impl ExactSizeIterator<Item = Self>, physical: Physical, page: &mut Vec<u8>) {

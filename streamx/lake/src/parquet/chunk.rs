@@ -2,7 +2,7 @@
 
 use arrow_buffer::BooleanBuffer;
 use bytes::Bytes;
-use parquet::basic::{Compression, Type as Physical, ZstdLevel};
+use parquet::basic::Type as Physical;
 use parquet::bloom_filter::Sbbf;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result;
@@ -11,14 +11,16 @@ use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::cell::Cell;
-use super::codec::Compressor;
-use super::dictionary::Dictionary;
+use super::codec::{Codec, Compressor};
+use super::dictionary::{Dictionary, marks, picked};
 use super::field::TimeEncoding;
 use super::pages::PageWriter;
 use crate::schema::{Column, ColumnType, EVENT_ID};
 
 /// Nobody looks values of this mean length up by their bounds.
 const LONG_VALUE_BYTES: usize = 512;
+const FAR_VALUE_BYTES: usize = 4 << 10;
+const SMALL_SPILL_BYTES: usize = 16 << 10;
 
 /// One column of some rows.
 pub(crate) struct Cells<'a, T> {
@@ -58,11 +60,13 @@ pub(crate) enum Purpose {
 pub(crate) struct Encoder {
     pub times: TimeEncoding,
     compressor: Compressor,
+    /// Room for a page, which each chunk takes in turn.
+    page: Vec<u8>,
 }
 
 impl Encoder {
     pub fn new(times: TimeEncoding) -> Self {
-        Self { times, compressor: Compressor::default() }
+        Self { times, compressor: Compressor::default(), page: Vec::new() }
     }
 
     pub fn encode<'a, T: Cell<'a>>(
@@ -76,10 +80,10 @@ impl Encoder {
         let count = cells.count();
         let plain_bytes = if T::VARIES { cells.values().map(T::size).sum() } else { 8 * count };
         let may_repeat = physical != Physical::BOOLEAN && !column.is_fixed(EVENT_ID) && count > 0;
-        let dictionary = may_repeat.then(|| Dictionary::of(cells, plain_bytes)).flatten();
+        let dictionary = may_repeat.then(|| Dictionary::of(cells, plain_bytes, purpose)).flatten();
 
-        let compression = self.compression::<T>(purpose);
-        let mut pages = PageWriter::new(descriptor.clone(), compression, &mut self.compressor);
+        let codec = self.codec(purpose, count, plain_bytes);
+        let mut pages = PageWriter::new(descriptor.clone(), codec, &mut self.compressor, &mut self.page);
         match &dictionary {
             Some(dictionary) => pages.write_indexed(cells, dictionary)?,
             None => pages.write_plain(cells)?,
@@ -100,12 +104,15 @@ impl Encoder {
         Ok(Chunk { bytes, metadata: metadata.build()?, bloom_filter })
     }
 
-    fn compression<'a, T: Cell<'a>>(&self, purpose: Purpose) -> Compression {
-        match (purpose, self.times) {
-            (Purpose::Spill, _) if !T::VARIES => Compression::UNCOMPRESSED,
-            // A lake of INT96 is for Hive before 4, which reads zstd only with a native library that few have.
-            (Purpose::Spill, _) | (_, TimeEncoding::Int96) => Compression::SNAPPY,
-            _ => Compression::ZSTD(ZstdLevel::default()),
+    fn codec(&self, purpose: Purpose, count: usize, plain_bytes: usize) -> Codec {
+        match purpose {
+            // Only text shrinks by enough to repay the time.
+            Purpose::Spill if plain_bytes <= (16 * count).max(SMALL_SPILL_BYTES) => Codec::None,
+            Purpose::Spill => Codec::Zstd,
+            // Such a lake is for Hive before 4, which reads zstd only with a native library that few have.
+            _ if self.times == TimeEncoding::Int96 => Codec::Snappy,
+            Purpose::Merge if plain_bytes > FAR_VALUE_BYTES * count => Codec::ZstdFar,
+            _ => Codec::Zstd,
         }
     }
 }
@@ -125,7 +132,13 @@ fn is_id(column: &Column) -> bool {
 /// Its size is a power of two, which gives 8 to 16 bits a value, and 3% to 0.1% of false hits.
 fn bloom_filter<'a, T: Cell<'a>>(cells: &Cells<'_, T>) -> Sbbf {
     let mut filter = Sbbf::new_with_num_of_bytes(cells.count());
-    cells.values().for_each(|cell| cell.add_to(&mut filter));
+    match cells.picks {
+        // Entries are in the order of memory, which picks are not.
+        Some(picks) => {
+            picked(cells.entries, &marks(cells.entries, picks)).for_each(|cell| cell.add_to(&mut filter))
+        }
+        None => cells.entries.iter().for_each(|cell| cell.add_to(&mut filter)),
+    }
     filter
 }
 

@@ -8,16 +8,21 @@ use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{Page, PageReader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::reader::SerializedPageReader;
+use parquet::file::reader::{ChunkReader, SerializedPageReader};
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
-use super::cell::Cell;
+use super::cell::{Cell, is_word};
 use super::codec::{self, Decompressor};
+use super::field::{TimeEncoding, descriptor};
 use super::rle;
 use super::spill::Spill;
+use crate::schema::Column;
 
 /// The pick of a row that has no value.
 pub(crate) const NULL: u32 = u32::MAX;
+const MOST_PAGE_ROWS: usize = 1 << 25;
+/// Up to this size, one read for a chunk costs less than two for each page.
+const WHOLE_CHUNK_BYTES: u64 = 128 << 10;
 
 /// Where a column chunk is in a spill.
 #[derive(Clone)]
@@ -28,15 +33,15 @@ pub(crate) struct StoredChunk {
 
 impl StoredChunk {
     /// Yields pages that are still compressed.
-    fn reader<'a>(
-        &self,
-        spill: &'a Spill,
-        column: &ColumnDescPtr,
-    ) -> Result<SerializedPageReader<&'a Spill>> {
-        let metadata = ColumnChunkMetaData::builder(column.clone())
-            .set_data_page_offset(self.bytes.start as i64)
-            .set_total_compressed_size((self.bytes.end - self.bytes.start) as i64);
-        SerializedPageReader::new(Arc::new(spill), &metadata.build()?, 0, None)
+    fn reader<'a>(&self, spill: &'a Spill, column: &ColumnDescPtr) -> Result<Box<dyn PageReader + 'a>> {
+        let length = self.bytes.end - self.bytes.start;
+        let metadata = ColumnChunkMetaData::builder(column.clone()).set_total_compressed_size(length as i64);
+        if length <= WHOLE_CHUNK_BYTES {
+            let bytes = Arc::new(spill.get_bytes(self.bytes.start, length as usize)?);
+            return Ok(Box::new(SerializedPageReader::new(bytes, &metadata.build()?, 0, None)?));
+        }
+        let metadata = metadata.set_data_page_offset(self.bytes.start as i64).build()?;
+        Ok(Box::new(SerializedPageReader::new(Arc::new(spill), &metadata, 0, None)?))
     }
 
     /// The rows of each page, and its size once decompressed. A dictionary has no rows.
@@ -71,6 +76,9 @@ impl StoredChunk {
             let page = reader.get_next_page()?.ok_or_else(|| damaged("has too few rows"))?;
             let content = decompressor.decompress(self.compression, page.buffer())?;
             let count = page.num_values() as usize;
+            if count > MOST_PAGE_ROWS {
+                return Err(damaged("has a page of more rows than a flush holds"));
+            }
             match page {
                 Page::DictionaryPage { .. } => pages.dictionary = Some((content, count)),
                 Page::DataPage {
@@ -112,7 +120,7 @@ pub(crate) struct Decoded<T> {
 
 impl<T> Decoded<T> {
     pub fn with_capacity(rows: usize) -> Self {
-        Self { entries: Vec::new(), picks: Vec::with_capacity(rows), has_nulls: false }
+        Self { entries: Vec::with_capacity(rows), picks: Vec::with_capacity(rows), has_nulls: false }
     }
 
     pub fn add_nulls(&mut self, rows: usize) {
@@ -186,6 +194,24 @@ impl<'a, T: Cell<'a>> Decoded<T> {
         self.picks.drain(start..start + page.wanted.start);
         Some(())
     }
+}
+
+/// For the fuzzer: decodes any bytes as an uncompressed chunk. For each row, whether it has a value.
+#[doc(hidden)]
+pub fn decode_chunk(bytes: &[u8], column: &Column, rows: Range<usize>) -> crate::Result<Vec<bool>> {
+    fn present<'a, T: Cell<'a>>(decoded: Decoded<T>) -> Vec<bool> {
+        decoded.picks.iter().map(|&pick| pick != NULL && decoded.entries[pick as usize].size() > 0).collect()
+    }
+    let mut spill = Spill::default();
+    spill.append(bytes)?;
+    let column = descriptor(0, column, TimeEncoding::Int96)?;
+    let chunk = StoredChunk { bytes: 0..spill.length(), compression: Compression::UNCOMPRESSED };
+    let pages = chunk.read(&spill, &column, rows, &mut Decompressor::default())?;
+    Ok(if is_word(&column) {
+        present(Decoded::<u64>::of(&pages, &column)?)
+    } else {
+        present(Decoded::<&[u8]>::of(&pages, &column)?)
+    })
 }
 
 fn damaged(fault: &str) -> ParquetError {

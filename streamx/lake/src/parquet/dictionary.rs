@@ -3,7 +3,8 @@
 use foldhash::{HashMap, HashMapExt};
 
 use super::cell::Cell;
-use super::chunk::Cells;
+use super::chunk::{Cells, Purpose};
+use super::statistics::min_max;
 
 const UNSEEN: u32 = u32::MAX;
 
@@ -15,44 +16,55 @@ pub(super) struct Dictionary<T> {
 
 impl<'a, T: Cell<'a>> Dictionary<T> {
     /// `None` if it would not pay. `plain_bytes` is what the values take without one.
-    pub fn of(cells: &Cells<'_, T>, plain_bytes: usize) -> Option<Self> {
+    pub fn of(cells: &Cells<'_, T>, plain_bytes: usize, purpose: Purpose) -> Option<Self> {
         // Values that came from dictionaries may be far too large to write out, whatever a sample says.
-        let is_shared = cells.picks.is_some() && plain_bytes > 2 * size(cells.entries);
-        if !is_shared && !repeats(cells) {
+        let is_shared = cells.picks.is_some() && is_within(cells.entries, plain_bytes / 2);
+        if !is_shared && (purpose == Purpose::Spill || !repeats(cells)) {
             return None;
         }
         let dictionary = Self::build(cells);
-        (4 * size(&dictionary.distinct) <= 3 * plain_bytes).then_some(dictionary)
+        is_within(&dictionary.distinct, plain_bytes / 4 * 3).then_some(dictionary)
     }
 
     fn build(cells: &Cells<'_, T>) -> Self {
+        let Some(picks) = cells.picks else { return Self::index(cells.entries) };
+        // An entry is looked up once, however many rows pick it.
+        let mut by_entry = marks(cells.entries, picks);
+        let Self { distinct, indexes } = Self::index(&Vec::from_iter(picked(cells.entries, &by_entry)));
+        by_entry
+            .iter_mut()
+            .filter(|is_picked| **is_picked == 1)
+            .zip(indexes)
+            .for_each(|(slot, at)| *slot = at);
+        Self { distinct, indexes: picks.iter().map(|&pick| by_entry[pick as usize]).collect() }
+    }
+
+    fn index(cells: &[T]) -> Self {
         let mut distinct = Vec::new();
-        let mut known = HashMap::new();
-        let mut latest = None;
-        let mut index_of = |cell: T| match latest {
-            Some((same, index)) if same == cell => index,
-            _ => {
-                let index = *known.entry(cell).or_insert_with(|| {
-                    distinct.push(cell);
-                    distinct.len() as u32 - 1
-                });
-                latest = Some((cell, index));
-                index
-            }
+        let mut add = |cell: T| {
+            distinct.push(cell);
+            distinct.len() as u32 - 1
         };
-        let indexes = match cells.picks {
-            None => cells.entries.iter().map(|&cell| index_of(cell)).collect(),
-            Some(picks) => {
-                // An entry is hashed once, however many rows pick it.
-                let mut by_entry = vec![UNSEEN; cells.entries.len()];
-                let index = |&pick: &u32| {
-                    let index = &mut by_entry[pick as usize];
+        let indexes = match narrow_range(cells) {
+            Some((least, span)) => {
+                let mut known = vec![UNSEEN; span + 1];
+                let index = |&cell: &T| {
+                    let index = &mut known[(cell.number().unwrap_or(least) - least) as usize];
                     if *index == UNSEEN {
-                        *index = index_of(cells.entries[pick as usize]);
+                        *index = add(cell);
                     }
                     *index
                 };
-                picks.iter().map(index).collect()
+                cells.iter().map(index).collect()
+            }
+            None => {
+                let mut known = HashMap::new();
+                let mut latest = None;
+                let index = |&cell: &T| match latest {
+                    Some((same, index)) if same == cell => index,
+                    _ => latest.insert((cell, *known.entry(cell).or_insert_with(|| add(cell)))).1,
+                };
+                cells.iter().map(index).collect()
             }
         };
         Self { distinct, indexes }
@@ -64,8 +76,27 @@ impl<'a, T: Cell<'a>> Dictionary<T> {
     }
 }
 
-fn size<'a, T: Cell<'a>>(cells: &[T]) -> usize {
-    cells.iter().map(|cell| cell.size()).sum()
+/// 1 for each entry that is picked, and 0 for the others.
+pub(super) fn marks<T>(entries: &[T], picks: &[u32]) -> Vec<u32> {
+    let mut marks = vec![0; entries.len()];
+    picks.iter().for_each(|&pick| marks[pick as usize] = 1);
+    marks
+}
+
+pub(super) fn picked<T: Copy>(entries: &[T], marks: &[u32]) -> impl Iterator<Item = T> {
+    entries.iter().zip(marks).filter(|(_, mark)| **mark == 1).map(|(&cell, _)| cell)
+}
+
+/// The least of some numbers and the distance to the greatest, if a table of them all is cheaper than hashing.
+fn narrow_range<'a, T: Cell<'a>>(cells: &[T]) -> Option<(i64, usize)> {
+    cells.first()?.number()?;
+    let (least, greatest) = min_max(cells.iter().filter_map(|cell| cell.number()))?;
+    let span = greatest.abs_diff(least) as usize;
+    (span <= 4 * cells.len()).then_some((least, span))
+}
+
+fn is_within<'a, T: Cell<'a>>(cells: &[T], bytes: usize) -> bool {
+    cells.iter().try_fold(bytes, |left, cell| left.checked_sub(cell.size())).is_some()
 }
 
 /// Whether values repeat enough, judged from a sample.

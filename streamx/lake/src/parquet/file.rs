@@ -81,6 +81,7 @@ impl FileBuilder {
         RowGroup { chunks, rows, .. }: RowGroup,
         written_time: i64,
     ) -> Result<()> {
+        self.file.inner_mut().reserve(chunks.iter().map(|(_, chunk)| chunk.size()).sum());
         let mut chunks = chunks.into_iter().peekable();
         let mut group = self.file.next_row_group()?;
         for (position, column) in self.columns.iter().enumerate() {

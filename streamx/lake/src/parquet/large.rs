@@ -35,11 +35,11 @@ impl LargeFile {
     }
 
     pub(crate) fn new(times: TimeEncoding) -> Self {
-        Self { spill: Spill::new(), rows: 0, times, checksum: crc32fast::Hasher::new() }
+        Self { spill: Spill::default(), rows: 0, times, checksum: crc32fast::Hasher::new() }
     }
 
     pub(crate) fn bytes(&self) -> u64 {
-        self.spill.length
+        self.spill.length()
     }
 
     pub(crate) fn append(&mut self, builder: &mut FileBuilder, group: RowGroup) -> Result<()> {
@@ -58,15 +58,15 @@ impl LargeFile {
     }
 
     /// Its content, and its description, which has no name or times yet.
-    pub(crate) fn into_parts(self, hour: Hour) -> (Content, DataFile) {
+    pub(crate) fn into_parts(self, hour: Hour) -> Result<(Content, DataFile)> {
         let file = DataFile {
             hour,
             rows: self.rows,
-            bytes: self.spill.length,
+            bytes: self.spill.length(),
             crc32: self.checksum.finalize(),
             micros: self.times != TimeEncoding::Millis,
             ..DataFile::default()
         };
-        (self.spill.content, file)
+        Ok((self.spill.into_content()?, file))
     }
 }

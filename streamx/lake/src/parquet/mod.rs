@@ -25,6 +25,7 @@ pub use self::buffer::{Buffer, assemble};
 pub(crate) use self::cell::{Cell, is_word};
 pub(crate) use self::chunk::{Cells, Chunk, Encoder, Purpose};
 pub(crate) use self::codec::Decompressor;
+pub use self::decode::decode_chunk;
 pub(crate) use self::decode::{Decoded, NULL, Pages, StoredChunk};
 pub use self::field::TimeEncoding;
 pub(crate) use self::field::{descriptor, holds_millis, millis_of_int96, schema};

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use arrow_buffer::BooleanBuffer;
 use bytes::Bytes;
-use parquet::basic::{Compression, Encoding, PageType};
+use parquet::basic::{Encoding, PageType};
 use parquet::column::page::{CompressedPage, Page, PageWriter as _};
 use parquet::errors::Result;
 use parquet::file::metadata::{ColumnChunkMetaData, ColumnChunkMetaDataBuilder, PageEncodingStats};
@@ -13,19 +13,18 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::cell::Cell;
 use super::chunk::Cells;
-use super::codec::Compressor;
+use super::codec::{Codec, Compressor};
 use super::dictionary::Dictionary;
 use super::rle;
 
-const PAGE_BYTES: usize = 1 << 20;
 const PAGE_ROWS: usize = 1 << 17;
 
 pub(super) struct PageWriter<'a> {
     column: ColumnDescPtr,
-    compression: Compression,
+    codec: Codec,
     compressor: &'a mut Compressor,
     /// The page under way, before it is compressed.
-    page: Vec<u8>,
+    page: &'a mut Vec<u8>,
     out: TrackedWrite<Vec<u8>>,
     plain_bytes: usize,
     dictionary_bytes: Option<usize>,
@@ -33,12 +32,17 @@ pub(super) struct PageWriter<'a> {
 }
 
 impl<'a> PageWriter<'a> {
-    pub fn new(column: ColumnDescPtr, compression: Compression, compressor: &'a mut Compressor) -> Self {
+    pub fn new(
+        column: ColumnDescPtr,
+        codec: Codec,
+        compressor: &'a mut Compressor,
+        page: &'a mut Vec<u8>,
+    ) -> Self {
         Self {
             column,
-            compression,
+            codec,
             compressor,
-            page: Vec::new(),
+            page,
             out: TrackedWrite::new(Vec::new()),
             plain_bytes: 0,
             dictionary_bytes: None,
@@ -48,12 +52,13 @@ impl<'a> PageWriter<'a> {
 
     pub fn write_plain<'c, T: Cell<'c>>(&mut self, cells: &Cells<'_, T>) -> Result<()> {
         let physical = self.column.physical_type();
+        let page_bytes = self.codec.page_bytes();
         let fitting = |mut values: Range<usize>| {
             let mut bytes = 0;
             let is_full = |&at: &usize| {
                 let size = cells.get(at).size();
                 bytes += size;
-                bytes > PAGE_BYTES && bytes > size
+                bytes > page_bytes && bytes > size
             };
             if T::VARIES { values.find(is_full) } else { None }
         };
@@ -70,7 +75,7 @@ impl<'a> PageWriter<'a> {
         cells: &Cells<'_, T>,
         dictionary: &Dictionary<T>,
     ) -> Result<()> {
-        T::write(dictionary.distinct.iter().copied(), self.column.physical_type(), &mut self.page);
+        T::write(dictionary.distinct.iter().copied(), self.column.physical_type(), self.page);
         let num_values = dictionary.distinct.len() as u32;
         self.end_page(|buf| Page::DictionaryPage {
             buf,
@@ -105,7 +110,7 @@ impl<'a> PageWriter<'a> {
                 rows = present.as_ref().and_then(|present| present.set_indices().nth(count)).unwrap_or(count);
             }
             self.write_levels(present, rows, count);
-            write(value..value + count, &mut self.page);
+            write(value..value + count, self.page);
             self.end_page(|buf| Page::DataPage {
                 buf,
                 num_values: rows as u32,
@@ -125,19 +130,19 @@ impl<'a> PageWriter<'a> {
     fn write_levels(&mut self, present: Option<BooleanBuffer>, rows: usize, count: usize) {
         self.page.extend([0; 4]);
         match present.filter(|_| count > 0 && count < rows) {
-            Some(present) => rle::write_levels(&present.slice(0, rows), &mut self.page),
-            None => rle::write_run((count > 0).into(), rows, 1, &mut self.page),
+            Some(present) => rle::write_levels(&present.slice(0, rows), self.page),
+            None => rle::write_run((count > 0).into(), rows, 1, self.page),
         }
         let length = self.page.len() as u32 - 4;
         self.page[..4].copy_from_slice(&length.to_le_bytes());
     }
 
     fn end_page(&mut self, describe: impl FnOnce(Bytes) -> Page) -> Result<()> {
-        let compressed = self.compressor.compress(self.compression, &self.page)?;
+        let compressed = self.compressor.compress(self.codec, self.page)?;
         let page = CompressedPage::new(describe(compressed), self.page.len());
         self.page.clear();
         // One huge value is not held a third time while it is copied out.
-        self.page.shrink_to(2 * PAGE_BYTES);
+        self.page.shrink_to(2 * self.codec.page_bytes());
         self.plain_bytes += SerializedPageWriter::new(&mut self.out).write_page(page)?.uncompressed_size;
         Ok(())
     }
@@ -160,7 +165,7 @@ impl<'a> PageWriter<'a> {
         });
         let bytes = Bytes::from(self.out.into_inner()?.into_boxed_slice());
         let metadata = ColumnChunkMetaData::builder(self.column)
-            .set_compression(self.compression)
+            .set_compression(self.codec.compression())
             .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
             .set_page_encoding_stats(page_counts)
             .set_num_values(rows as i64)

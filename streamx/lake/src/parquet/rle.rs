@@ -17,7 +17,10 @@ pub(super) fn write_indexes(indexes: &[u32], width: usize, out: &mut Vec<u8>) {
     while let Some(&first) = rest.first() {
         let mut count = 8;
         if starts_run(rest) {
-            count += rest[8..].iter().take_while(|&&index| index == first).count();
+            while starts_run(&rest[count..]) && rest[count] == first {
+                count += 8;
+            }
+            count += rest[count..].iter().take_while(|&&index| index == first).count();
             write_run(first, count, width, out);
         } else {
             while count < rest.len().min(8 * MOST_GROUPS) && !starts_run(&rest[count..]) {
@@ -62,19 +65,32 @@ fn write_packed(values: &[u32], width: usize, out: &mut Vec<u8>) {
     out.push((groups << 1 | 1) as u8);
     let mut at = out.len();
     let end = at + groups * width;
-    // Whole words are stored, so there is room for one past the end.
-    out.resize(end + 8, 0);
-    let mut bits = 0;
-    let mut filled = 0;
-    for &value in values {
-        bits |= u64::from(value) << filled;
-        filled += width;
-        out[at..at + 8].copy_from_slice(&bits.to_le_bytes());
-        at += filled / 8;
-        bits >>= filled & !7;
-        filled &= 7;
+    // Whole words are stored, so there is room for some past the end.
+    out.resize(end + 32, 0);
+    let mut pack = |group: &[u32; 8]| {
+        pack_group(group, width, &mut out[at..]);
+        at += width;
+    };
+    let (whole, rest) = values.as_chunks();
+    whole.iter().for_each(&mut pack);
+    if !rest.is_empty() {
+        pack(&std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
     }
     out.truncate(end);
+}
+
+/// Eight values fill `width` bytes. It may overwrite 32.
+#[inline]
+fn pack_group(group: &[u32; 8], width: usize, out: &mut [u8]) {
+    let pair = |at: usize| u64::from(group[at]) | u64::from(group[at + 1]) << width;
+    let four = |at: usize| u128::from(pair(at)) | u128::from(pair(at + 2)) << (2 * width);
+    let (low, high) = (four(0), four(4));
+    // Four values end in the middle of a byte if the width is odd.
+    let middle = width / 2;
+    let odd_bits = width % 2 * 4;
+    let shared = if odd_bits > 0 { low >> (8 * middle) } else { 0 };
+    out[..16].copy_from_slice(&low.to_le_bytes());
+    out[middle..middle + 16].copy_from_slice(&(shared | high << odd_bits).to_le_bytes());
 }
 
 /// Appends `count` values. `None` if the bytes end before them.

@@ -12,6 +12,8 @@ use crate::Result;
 use crate::store::StoreError;
 
 const IN_MEMORY_BYTES: usize = 8 << 20;
+/// What gathers for one write, once there is a file.
+const WRITE_BYTES: usize = 256 << 10;
 /// Holds a page's header.
 const READ_AHEAD_BYTES: usize = 128;
 
@@ -20,39 +22,51 @@ pub(crate) enum Content {
     File(File),
 }
 
+#[derive(Default)]
 pub(crate) struct Spill {
-    pub content: Content,
-    pub length: u64,
+    file: Option<File>,
+    file_length: u64,
+    /// What follows the file's bytes.
+    tail: Vec<u8>,
 }
 
 impl Spill {
-    pub fn new() -> Self {
-        Self { content: Content::Memory(Vec::new()), length: 0 }
+    pub fn length(&self) -> u64 {
+        self.file_length + self.tail.len() as u64
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.try_append(bytes).map_err(|error| {
-            let place = format!("a temporary file in {} (TMPDIR)", std::env::temp_dir().display());
-            StoreError { action: "write", place, cause: error.to_string() }.into()
-        })
-    }
-
-    fn try_append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        match &mut self.content {
-            Content::Memory(held) if held.len() + bytes.len() <= IN_MEMORY_BYTES => {
-                held.extend_from_slice(bytes)
-            }
-            Content::Memory(held) => {
-                let mut file = tempfile::tempfile()?;
-                file.write_all(held)?;
-                file.write_all(bytes)?;
-                self.content = Content::File(file);
-            }
-            Content::File(file) => file.write_all(bytes)?,
+        let most = if self.file.is_some() { WRITE_BYTES } else { IN_MEMORY_BYTES };
+        if self.tail.len() + bytes.len() > most {
+            return self.write_through(bytes).map_err(unwritable);
         }
-        self.length += bytes.len() as u64;
+        self.tail.extend_from_slice(bytes);
         Ok(())
     }
+
+    fn write_through(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(tempfile::tempfile()?),
+        };
+        file.write_all(&self.tail)?;
+        file.write_all(bytes)?;
+        self.file_length += (self.tail.len() + bytes.len()) as u64;
+        self.tail.clear();
+        self.tail.shrink_to(WRITE_BYTES);
+        Ok(())
+    }
+
+    pub fn into_content(self) -> Result<Content> {
+        let Some(mut file) = self.file else { return Ok(Content::Memory(self.tail)) };
+        file.write_all(&self.tail).map_err(unwritable)?;
+        Ok(Content::File(file))
+    }
+}
+
+fn unwritable(error: io::Error) -> crate::Error {
+    let place = format!("a temporary file in {} (TMPDIR)", std::env::temp_dir().display());
+    StoreError { action: "write", place, cause: error.to_string() }.into()
 }
 
 pub(crate) struct Reader<'a> {
@@ -62,9 +76,10 @@ pub(crate) struct Reader<'a> {
 
 impl Read for Reader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = match &self.spill.content {
-            Content::Memory(held) => held.get(self.offset as usize..).unwrap_or_default().read(buffer)?,
-            Content::File(file) => file.read_at(buffer, self.offset)?,
+        let Spill { file, file_length, tail } = self.spill;
+        let count = match file {
+            Some(file) if self.offset < *file_length => file.read_at(buffer, self.offset)?,
+            _ => tail.get((self.offset - file_length) as usize..).unwrap_or_default().read(buffer)?,
         };
         self.offset += count as u64;
         Ok(count)
@@ -74,7 +89,7 @@ impl Read for Reader<'_> {
 /// It is as long as the spill, so a Parquet file that was just appended ends where it does.
 impl Length for &Spill {
     fn len(&self) -> u64 {
-        self.length
+        self.length()
     }
 }
 

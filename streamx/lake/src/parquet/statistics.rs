@@ -60,7 +60,7 @@ fn of_floats<T>(numbers: impl Iterator<Item = f64>, narrow: fn(f64) -> T, nulls:
     signed((min <= max).then_some((lower, upper)), nulls).with_nan_count(Some(nans))
 }
 
-fn min_max<T: Copy + Ord>(mut values: impl Iterator<Item = T>) -> Option<(T, T)> {
+pub(super) fn min_max<T: Copy + Ord>(mut values: impl Iterator<Item = T>) -> Option<(T, T)> {
     let first = values.next()?;
     Some(values.fold((first, first), |(min, max), value| (min.min(value), max.max(value))))
 }

@@ -2,10 +2,14 @@
 
 mod changes;
 mod log;
+mod merge;
+mod model;
 mod notes;
 mod remove;
+mod scan;
 mod streams;
 mod swaps;
+mod tables;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,16 +1,19 @@
 //! What compaction makes of an hour's files.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use fastrand::Rng;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{ColumnOrder, Compression, ConvertedType};
 use parquet::file::metadata::ParquetMetaData;
 use streamx_lake::schema::{ColumnType, EVENT_TIME, Timestamps};
 use streamx_lake::{DataFile, TableKind};
 
 use crate::HOUR;
-use crate::model::{Cell, Modelled, Row, TABLE, event, text};
+use crate::model::{Cell, Modelled, Row, TABLE, cell, event, text};
 
 /// From the year 1 to the year 9999.
 const ALL_YEARS_MS: Range<i64> = -62_135_596_800_000..253_402_300_800_000;
@@ -116,6 +119,63 @@ async fn assert_holds(table: &Modelled, expected: &[Row], time_column: Option<us
     assert!(rest.is_empty());
 }
 
+/// `None` for NaN, which is in no range.
+fn compare(one: &Cell, other: &Cell) -> Option<Ordering> {
+    match (one, other) {
+        (Cell::Bool(one), Cell::Bool(other)) => one.partial_cmp(other),
+        (Cell::Int(one), Cell::Int(other)) => one.partial_cmp(other),
+        (Cell::Double(one), Cell::Double(other)) => f64::from_bits(*one).partial_cmp(&f64::from_bits(*other)),
+        (Cell::Bytes(one), Cell::Bytes(other)) => one.partial_cmp(other),
+        (Cell::Decimal(one), Cell::Decimal(other)) => one.partial_cmp(other),
+        _ => None,
+    }
+}
+
+/// Each bound is a value of its row group that no other passes. Text may be cut short.
+async fn assert_statistics_hold(table: &Modelled, file: &DataFile) {
+    let footer = footer(table, file).await;
+    let schema = footer.file_metadata().schema_descr();
+    let fields = parquet_to_arrow_schema(schema, None).unwrap();
+    let mut rows = table.rows_in(file).await.into_iter();
+    for group in footer.row_groups() {
+        let rows = Vec::from_iter(rows.by_ref().take(group.num_rows() as usize));
+        for (position, &(name, kind)) in EVERY_TYPE[..group.num_columns()].iter().enumerate() {
+            let Some(statistics) = group.column(position).statistics() else { continue };
+            let nulls = rows.iter().filter(|row| row[position] == Cell::Null).count();
+            assert_eq!(statistics.null_count_opt(), Some(nulls as u64));
+            let converter = StatisticsConverter::try_new(name, &fields, schema).unwrap();
+            let min = (converter.row_group_mins([group]).unwrap(), Ordering::Less);
+            let max = (converter.row_group_maxes([group]).unwrap(), Ordering::Greater);
+            for (bound, beyond) in [min, max] {
+                let bound = cell(&bound, 0, kind);
+                let orders = Vec::from_iter(rows.iter().filter_map(|row| compare(&row[position], &bound)));
+                assert!(!orders.contains(&beyond), "{name} passes {bound:?}");
+                assert!(
+                    bound == Cell::Null || kind == ColumnType::String || orders.contains(&Ordering::Equal)
+                );
+                assert!(
+                    bound != Cell::Null
+                        || rows.iter().all(|row| compare(&row[position], &row[position]).is_none())
+                );
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_library_reads_what_a_flush_wrote_and_its_statistics_hold() {
+    for seed in 0..8 {
+        let table = Modelled::new(TableKind::Derived, [Timestamps::Int64, Timestamps::Int96][seed % 2]).await;
+        table.add_columns(&EVERY_TYPE).await;
+        let mut random = Rng::with_seed(seed as u64);
+        let groups = Vec::from_iter((0..5).map(|_| group(&EVERY_TYPE, ALL_YEARS_MS, &mut random)));
+        table.append(HOUR, &Vec::from_iter(groups.iter().map(Vec::as_slice))).await;
+        let file = &table.files().await[0];
+        assert!(table.rows_in(file).await == groups.concat(), "seed {seed}");
+        assert_statistics_hold(&table, file).await;
+    }
+}
+
 #[tokio::test]
 async fn every_type_keeps_every_value_in_order_of_time_and_then_of_appending() {
     for seed in 0..12 {
@@ -126,6 +186,9 @@ async fn every_type_keeps_every_value_in_order_of_time_and_then_of_appending() {
         assert_eq!(table.compact().await.failed, [""; 0]);
         expected.sort_by_key(|row| time(row, 0));
         assert_holds(&table, &expected, Some(0)).await;
+        for file in table.files().await {
+            assert_statistics_hold(&table, &file).await;
+        }
         assert!(seed % 3 != 0 || table.files().await.len() == 1);
     }
 }

@@ -168,7 +168,7 @@ fn add_row(rows: &mut Rows, row: &Row, columns: &[Column]) {
     rows.end_row();
 }
 
-fn cell(array: &dyn Array, row: usize, kind: ColumnType) -> Cell {
+pub fn cell(array: &dyn Array, row: usize, kind: ColumnType) -> Cell {
     match array.data_type() {
         _ if array.is_null(row) => Cell::Null,
         DataType::Boolean => Cell::Bool(array.as_boolean().value(row)),

@@ -1,5 +1,6 @@
 //! The parsers between a sender and a table.
 
+mod chunks;
 mod columns;
 mod conditions;
 mod spool;
@@ -16,6 +17,7 @@ pub fn check(input: &[u8]) {
         [b'q', rest @ ..] => query(rest),
         [b'j', rest @ ..] => columns::check(Format::Raw, rest),
         [b'm', rest @ ..] => columns::check(Format::Msgpack, rest),
+        [b'c', rest @ ..] => chunks::check(rest),
         [b'w', rest @ ..] => conditions::check(rest),
         _ => {}
     }
