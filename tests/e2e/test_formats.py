@@ -12,14 +12,17 @@ import msgpack
 import pytest
 import zstandard
 
-from formats import FOR_EVER, SETS
+from formats import FOR_EVER, FORMAT_1, sets_with
 from formats.lake import create_database
 from harness import Agent, Lake, Pipeline, Topic, eventually, metricsd, query_events, streamx
 from harness.mysql import Source
 from servicelib.support import CHECKOUT
 
 LATER = 99
-each_set = pytest.mark.parametrize("kept", SETS, ids=[folder.name for folder in SETS])
+
+
+def each(part: str) -> pytest.MarkDecorator:
+    return pytest.mark.parametrize("kept", sets_with(part), ids=lambda folder: folder.name)
 
 
 def expected(kept: Path, part: str) -> Any:
@@ -51,12 +54,12 @@ def assert_rows(lake: Lake, tables: dict[str, list[dict[str, Any]]]) -> None:
 
 
 def test_a_set_is_never_replaced() -> None:
-    command: list[str | Path] = [CHECKOUT / "tests/make-formats", SETS[0].name]
+    command: list[str | Path] = [CHECKOUT / "tests/make-formats", FORMAT_1.name]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, "never replaced" in done.stderr) == (1, True)
 
 
-@each_set
+@each("spool")
 def test_a_spool_ships_once_and_remembers_its_keys(pipeline: Pipeline, tmp_path: Path, kept: Path) -> None:
     spool = expected(kept, "spool")
     use_topic(pipeline, spool["topic"])
@@ -77,7 +80,7 @@ def test_a_spool_ships_once_and_remembers_its_keys(pipeline: Pipeline, tmp_path:
     assert_rows(pipeline.lake, spool["rows"])
 
 
-@each_set
+@each("records")
 def test_records_land_with_their_values(pipeline: Pipeline, kept: Path) -> None:
     pipeline.topic.create().produce(records(kept))
     pipeline.worker()
@@ -87,7 +90,7 @@ def test_records_land_with_their_values(pipeline: Pipeline, kept: Path) -> None:
     assert (agent["agent"], agent["verdict"], agent["arrived"]) == (sent["agent"], "complete", sent["count"])
 
 
-@each_set
+@each("lake")
 @pytest.mark.parametrize("snapshot", [True, False], ids=["from its snapshot", "from its log alone"])
 def test_a_lake_is_read(tmp_path: Path, kept: Path, snapshot: bool) -> None:
     lake, held = copy_lake(kept, tmp_path), expected(kept, "lake")
@@ -117,7 +120,7 @@ def test_a_lake_is_read(tmp_path: Path, kept: Path, snapshot: bool) -> None:
     assert [queue["queries"] for queue in cluster["queues"]] == [held["queries"]]
 
 
-@each_set
+@each("lake")
 def test_usage_summaries_answer_without_their_rows(tmp_path: Path, kept: Path) -> None:
     lake, queries = copy_lake(kept, tmp_path), expected(kept, "lake")["queries"]
     for table in ("queries", "table_usage", "column_usage"):
@@ -131,7 +134,7 @@ def test_usage_summaries_answer_without_their_rows(tmp_path: Path, kept: Path) -
     assert lake.report("usage", "alerts", "--from", "2026-03-01", "--to", "2026-03-02")["alerts"] == []
 
 
-@each_set
+@each("lake")
 def test_a_lake_takes_new_events_and_drops_resent_ones(
     pipeline: Pipeline, tmp_path: Path, kept: Path
 ) -> None:
@@ -154,7 +157,7 @@ def test_a_lake_takes_new_events_and_drops_resent_ones(
     assert lake.report("audit")["ok"]
 
 
-@each_set
+@each("lake")
 def test_an_import_goes_on_from_its_notes(source: Source, tmp_path: Path, kept: Path) -> None:
     copy_lake(kept, tmp_path)
     url = create_database(source, **expected(kept, "lake")["database"])
@@ -164,7 +167,7 @@ def test_an_import_goes_on_from_its_notes(source: Source, tmp_path: Path, kept: 
 
 
 def test_a_later_spool_is_refused_and_left_as_it_is(tmp_path: Path) -> None:
-    spool = shutil.copytree(SETS[-1] / "spool", tmp_path / "spool")
+    spool = shutil.copytree(sets_with("spool")[-1] / "spool", tmp_path / "spool")
     (ledger,) = spool.rglob("ledger")
     ledger.write_text(f"metricsd-spool {LATER} {zlib.crc32(b'%dany' % LATER):08x}\nany")
     before = {path: path.read_bytes() for path in ledger.parent.iterdir()}
@@ -199,7 +202,7 @@ LATER_JSON = json.dumps({"version": LATER, "content": "any"}).encode()
 def test_a_later_part_of_a_lake_is_named(
     tmp_path: Path, files: str, content: bytes, command: str, status: int
 ) -> None:
-    lake = copy_lake(SETS[-1], tmp_path)
+    lake = copy_lake(sets_with("lake")[-1], tmp_path)
     for path in (lake.folder / "_streamx").glob(files):
         path.write_bytes(content)
     done = streamx(*command.split(), "--lake", lake.location)

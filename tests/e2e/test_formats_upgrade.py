@@ -128,7 +128,7 @@ def test_it_stays_in_milliseconds_and_unmerged_until_compaction_is_enabled(
 
 
 def test_enabling_compaction_keeps_every_value_and_converts_every_time(lake: Lake, source: Source) -> None:
-    scope = ("--from", "2026-03-01", "--to", "2026-03-02")
+    scope = ("--from", "2026-03-01", "--to", "2026-03-02", "--where", "engine=trino")
     before = values(lake)
     columns = time_units(lake).keys()
     markers = sorted(lake.folder.rglob("_SUCCESS"))

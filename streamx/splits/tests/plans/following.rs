@@ -29,7 +29,8 @@ async fn only_the_days_and_footers_that_a_plan_needs_are_read_and_only_once() {
     let planner = new_planner(&store).await;
     store.take_reads();
     for (flags, planned, reads) in [
-        (FIRST_DAY, 1, (1, 0)),
+        // The month's object leads to the day's.
+        (FIRST_DAY, 1, (2, 0)),
         (&["--where=dt=2026-03-01", "--where=dt=2026-03-03", "--where=hour=0"], 2, (1, 0)),
         (&["--where=n=1"], 5, (3, 5)),
         (&["--where=n=2", "--target-size=1"], 0, (0, 0)),
@@ -43,7 +44,11 @@ async fn only_the_days_and_footers_that_a_plan_needs_are_read_and_only_once() {
     assert_eq!((rows(&planner, FIRST_DAY).await, store.take_reads()), (2, (0, 0)), "a commit is a delta");
     maintain(&lake).await;
     store.take_reads();
-    assert_eq!((rows(&planner, ALL).await, store.take_reads()), (6, (1, 0)), "one day was rewritten");
+    assert_eq!(
+        (rows(&planner, ALL).await, store.take_reads()),
+        (6, (2, 0)),
+        "one day and its month were rewritten"
+    );
     assert_eq!(planner.memory().files, 6);
 }
 

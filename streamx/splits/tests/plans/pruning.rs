@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use metricsd_schemas::time::{self, DAY_MS, HOUR_MS};
@@ -173,6 +174,10 @@ async fn splits_hold_exactly_the_matching_rows_of_a_full_scan() {
         let (store, lake) =
             if seed % 4 == 1 { lake_in_milliseconds().await } else { new_lake(timestamps).await };
         let (table, planner) = (write(&lake, random).await, new_planner(&store).await);
+        if seed % 8 == 5 {
+            let due = lake.hours_to_compact(TABLE).await.unwrap();
+            assert!(lake.compact(due, Duration::ZERO).await.unwrap().hours > 0);
+        }
         let mut known = BTreeMap::new();
         for _ in 0..400 {
             let tests = BTreeMap::from_iter(

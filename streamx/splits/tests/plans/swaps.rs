@@ -15,20 +15,21 @@ const CATALOG: &str = "catalog/test";
 const ROWS: u64 = 7;
 const WITH_FOOTERS: &[&str] = &["--where=n>=0"];
 
-/// One hour has three files, and another has one.
+/// One hour has three files, and another has been merged already.
 async fn lake_to_compact() -> (Arc<MemoryStore>, Lake) {
     let (store, lake) = new_lake(Timestamps::Int64).await;
+    add(&lake, [START + HOUR_MS], &[3]).await;
+    compact(&lake).await;
     for _ in 0..3 {
         add(&lake, [START], &[1, 2]).await;
     }
-    add(&lake, [START + HOUR_MS], &[3]).await;
     store.take_history();
     (store, lake)
 }
 
 async fn compact(lake: &Lake) {
     let due = lake.hours_to_compact(TABLE).await.unwrap();
-    assert_eq!(lake.compact(due, Duration::ZERO).await.unwrap().files_in, 3);
+    assert_eq!(lake.compact(due, Duration::ZERO).await.unwrap().hours, 1);
     maintain(lake).await;
 }
 
