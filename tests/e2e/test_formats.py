@@ -12,10 +12,12 @@ import msgpack
 import pytest
 import zstandard
 
-from formats import FOR_EVER, FORMAT_1, sets_with
+from formats import FOR_EVER, FORMAT_1, expected, records, records_of_lake, sets_with
 from formats.lake import create_database
 from harness import Agent, Lake, Pipeline, Topic, eventually, metricsd, query_events, streamx
+from harness.lake import query_files
 from harness.mysql import Source
+from servicelib import Glue
 from servicelib.support import CHECKOUT
 
 LATER = 99
@@ -23,14 +25,6 @@ LATER = 99
 
 def each(part: str) -> pytest.MarkDecorator:
     return pytest.mark.parametrize("kept", sets_with(part), ids=lambda folder: folder.name)
-
-
-def expected(kept: Path, part: str) -> Any:
-    return json.loads((kept / "expected.json").read_text())[part]
-
-
-def records(kept: Path) -> list[bytes]:
-    return [path.read_bytes() for path in sorted((kept / "records").iterdir())]
 
 
 def copy_lake(kept: Path, tmp_path: Path) -> Lake:
@@ -96,14 +90,15 @@ def test_a_lake_is_read(tmp_path: Path, kept: Path, snapshot: bool) -> None:
     lake, held = copy_lake(kept, tmp_path), expected(kept, "lake")
     if snapshot:
         # A snapshot that cannot be read would otherwise be passed over unnoticed.
-        (lake.folder / "_streamx/log" / f"{1:020}.json").write_text("unreadable")
+        entries = lake.keys("_streamx/log")
+        (lake.folder / entries[len(entries) // 4]).write_text("unreadable")
     else:
         (lake.folder / "_streamx/snapshot.json.zst").unlink()
     assert {table["name"]: table["rows"] for table in lake.report("tables")["tables"]} == held["tables"]
     for table, rows in held["tables"].items():
         assert lake.count(table) == rows
         assert sum(split["rows"] for split in lake.report("splits", table)["splits"]) == rows
-    assert_rows(lake, expected(kept, "records")["rows"])
+    assert_rows(lake, expected(records_of_lake(kept), "records")["rows"])
     audit = lake.report("audit")
     assert (audit["ok"], {agent["agent"]: agent["arrived"] for agent in audit["agents"]}) == (
         True,
@@ -139,9 +134,10 @@ def test_a_lake_takes_new_events_and_drops_resent_ones(
     pipeline: Pipeline, tmp_path: Path, kept: Path
 ) -> None:
     lake = pipeline.lake = copy_lake(kept, tmp_path)
-    held, sent = expected(kept, "lake"), expected(kept, "records")
+    held = expected(kept, "lake")
+    sent = expected(records_of_lake(kept), "records")
     use_topic(pipeline, held["topic"])
-    pipeline.topic.produce(records(kept))
+    pipeline.topic.produce(records(records_of_lake(kept)))
     agent, worker = pipeline.agent(), pipeline.worker()
     # The lake has the start of this application and of its query, and has seen the query q0.
     agent.post_lines("spark", query_events.spark_application("app", 1)[2:], app_id="app")
@@ -160,10 +156,30 @@ def test_a_lake_takes_new_events_and_drops_resent_ones(
 @each("lake")
 def test_an_import_goes_on_from_its_notes(source: Source, tmp_path: Path, kept: Path) -> None:
     copy_lake(kept, tmp_path)
-    url = create_database(source, **expected(kept, "lake")["database"])
+    held = expected(kept, "lake")
+    flags = held.get("import_flags", ["--modified", "changed"])
+    url = create_database(source, **held["database"])
     source.run("UPDATE nodes SET cost = 9 WHERE id = 2")
-    assert source.imported("nodes", "--modified", "changed", "--url", url, "--new-server")["rows"] == 1
+    assert source.imported("nodes", *flags, "--url", url, "--new-server")["rows"] == 1
     source.assert_equal("id, cost, born, changed", "nodes", "nodes_current")
+
+
+@pytest.mark.parametrize("kept", sets_with("lake/_moving"), ids=lambda folder: folder.name)
+def test_a_swap_that_was_under_way_ends(tmp_path: Path, kept: Path) -> None:
+    lake = copy_lake(kept, tmp_path)
+    held = expected(kept, "lake")
+    before = lake.query("nodes", "FROM t ORDER BY id")
+    (aside,) = lake.report("splits", "nodes", "--paths")["paths"]
+    assert "/_moving/" in aside
+    assert query_files([Path(aside)], "FROM t ORDER BY id") == before
+
+    with Glue(tmp_path / "glue") as glue:
+        flags = ("--lake", lake.location, "--glue", "--database", held["database"]["name"], "--grace", "0s")
+        done = streamx("compact", *flags, env=glue.exports)
+    assert done.returncode == 0, done.stderr
+    assert [file.stem for file in lake.files("nodes")] == [Path(aside).name]
+    assert (lake.query("nodes", "FROM t ORDER BY id"), lake.keys("_moving")) == (before, [])
+    assert lake.report("audit")["ok"]
 
 
 def test_a_later_spool_is_refused_and_left_as_it_is(tmp_path: Path) -> None:
@@ -193,16 +209,21 @@ LATER_JSON = json.dumps({"version": LATER, "content": "any"}).encode()
     [
         ("log/*", LATER_JSON, "tables", 1),
         ("index/*", zstandard.compress(LATER_JSON), "audit", 1),
+        ("floors/*", LATER_JSON, "tables", 1),
         ("snapshot.*", zstandard.compress(LATER_JSON), "usage update", 0),
         ("notes/*", bytes([LATER]), "usage columns", 1),
         ("notes/*", LATER_JSON, "ddl", 1),
     ],
-    ids=["entry", "index", "snapshot, which the log replaces", "usage", "import"],
+    ids=["entry", "index", "floor", "snapshot, which the log replaces", "usage", "import"],
 )
 def test_a_later_part_of_a_lake_is_named(
     tmp_path: Path, files: str, content: bytes, command: str, status: int
 ) -> None:
-    lake = copy_lake(sets_with("lake")[-1], tmp_path)
+    # From format 2 on, a list of the notes lies among them, and would be the first to fail.
+    lake = copy_lake(FORMAT_1 if files == "notes/*" else sets_with("lake")[-1], tmp_path)
+    if files.startswith("floors"):
+        # The snapshot would spare it the floors that it knows of.
+        lake.delete("_streamx/snapshot.json.zst")
     for path in (lake.folder / "_streamx").glob(files):
         path.write_bytes(content)
     done = streamx(*command.split(), "--lake", lake.location)

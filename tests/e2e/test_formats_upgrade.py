@@ -8,13 +8,13 @@ from typing import Any
 
 import pytest
 
-from formats import FORMAT_1
+from formats import FORMAT_1, expected
 from formats.lake import create_database
 from harness import Lake, Pipeline, eventually, query_events, streamx
 from harness.lake import open_duckdb
 from harness.mysql import Source
 
-HELD = json.loads((FORMAT_1 / "expected.json").read_text())["lake"]
+HELD = expected(FORMAT_1, "lake")
 HOUR = ("2026-03-01", "10")
 
 

@@ -1,5 +1,6 @@
 """The lake ends equal to the source, whatever order transactions commit in and whenever an import dies."""
 
+import itertools
 import random
 import threading
 import time
@@ -13,6 +14,7 @@ import pymysql
 import pytest
 
 from harness import Lake, eventually, streamx
+from harness.lake import GUARD
 from harness.mysql import Source
 from harness.proxy import Fault, Request, StoreProxy
 from servicelib import up
@@ -183,6 +185,8 @@ def test_a_snapshot_is_one_instant_and_never_half_there(source: Source) -> None:
         cursor.execute(f"UPDATE nodes SET load_ = load_ + 1 WHERE id = {dice.randrange(2000, 3000)}")
 
     def each_is_whole() -> None:
+        if snapshots_in_folders(source.lake) is None:
+            return
         totals = source.lake.query("nodes", "SELECT count(*), sum(load_) FROM t GROUP BY dt, hour")
         assert set(totals) <= {(3000, 0)}
 
@@ -199,19 +203,21 @@ def test_a_snapshot_is_one_instant_and_never_half_there(source: Source) -> None:
     assert source.query("SELECT sum(abs(load_)) > 0 FROM nodes_latest") == [(True,)]
 
 
-@pytest.mark.parametrize("step", ["stage", "commit", "delete", "copy", "unstage", "confirm"])
-def test_a_snapshot_on_s3_replaces_another_through_a_kill(source: Source, step: str) -> None:
-    source.lake = Lake.on_s3(source.lake.folder, up("s3"))
-    fill(source, 100)
-    source.imported("nodes")
-    source.run("DELETE FROM nodes WHERE id > 60")
-    reached, killed = threading.Event(), threading.Event()
+def snapshots_in_folders(lake: Lake) -> set[tuple[Any, ...]] | None:
+    """Each one's count of rows, or None while a guard that a kill has left fails readers."""
+    if any(GUARD in key for key in lake.keys("nodes")):
+        return None
+    return set(lake.query("nodes", "SELECT count(*) FROM t GROUP BY dt"))
+
+
+def kill_before_write(source: Source, number: int) -> bool:
+    """Runs an import up to that write to the store. False if it ends sooner."""
+    writes = itertools.count()
+    reached = threading.Event()
+    killed = threading.Event()
 
     def hold(request: Request) -> Fault | None:
-        deleted = (
-            "delete" if ".parquet" in request.path else "unstage" if "/staged/" in request.path else None
-        )
-        if (deleted if request.method == "DELETE" else request.step) != step:
+        if request.method == "GET" or "/probe" in request.path or next(writes) < number:
             return None
         reached.set()
         killed.wait()
@@ -219,13 +225,29 @@ def test_a_snapshot_on_s3_replaces_another_through_a_kill(source: Source, step: 
 
     direct = source.lake.env
     with StoreProxy(direct["AWS_ENDPOINT_URL"]) as proxy:
-        proxy.decide, source.lake.env = hold, direct | proxy.env
+        proxy.decide = hold
+        source.lake.env = direct | proxy.env
         process = source.start("--table", "nodes")
-        eventually(reached.is_set, step)
+        eventually(lambda: reached.is_set() or process.poll() == 0, f"write {number}")
         process.kill()
         killed.set()
     source.lake.env = direct
-    counts = "SELECT count(*) FROM t GROUP BY dt ORDER BY dt"
-    assert set(source.lake.query("nodes", counts)) <= {(100,), (60,)}
+    return reached.is_set()
+
+
+def test_a_snapshot_on_s3_replaces_another_through_a_kill_at_each_write(source: Source) -> None:
+    lake = source.lake = Lake.on_s3(source.lake.folder, up("s3"))
+    fill(source, 100)
     source.imported("nodes")
-    assert source.lake.query("nodes", counts)[-1] == (60,)
+    seen = set()
+    for number in itertools.count():
+        rows = 99 - number
+        source.run(f"DELETE FROM nodes WHERE id > {rows}")
+        if not kill_before_write(source, number):
+            break
+        found = snapshots_in_folders(lake)
+        seen.add("guard" if found is None else {rows: "new", rows + 1: "old"}[min(found)[0]])
+        source.imported("nodes")
+        assert min(snapshots_in_folders(lake) or []) == (rows,)
+    assert seen == {"old", "guard", "new"}
+    assert lake.report("audit")["ok"]

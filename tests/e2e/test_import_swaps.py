@@ -1,4 +1,4 @@
-"""An imported table stays whole for its readers while snapshots replace each other and hours are compacted."""
+"""An imported table stays whole for its readers through new snapshots and compaction."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""Makes a set in the folder given. It appears only once it is whole."""
+"""Makes the parts given of a set, in the folder given. It appears only once it is whole."""
 
 import json
 import shutil
@@ -7,34 +7,44 @@ import tempfile
 from pathlib import Path
 
 from harness import Lake, Pipeline, Topic
-from servicelib import Kafka, Mysql
+from servicelib import Glue, Kafka, Mysql
 
+from . import expected, records, sets_with
 from .events import make_records, make_spool
 from .lake import make_lake
 
 
-def main(destination: Path) -> None:
-    with (
-        tempfile.TemporaryDirectory() as temporary,
-        Kafka(Path(temporary, "kafka")) as kafka,
-        Mysql(Path(temporary, "mysql")) as mysql,
-    ):
-        made, brokers = Path(temporary, "set"), kafka.exports["KAFKA_BROKERS"]
+def main(destination: Path, parts: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as temporary, Kafka(Path(temporary, "kafka")) as kafka:
+        made = Path(temporary, destination.name)
+        held = {}
 
         def pipeline(part: str) -> Pipeline:
-            topic = Topic(brokers, f"formats.{destination.name}.{part}")
+            topic = Topic(kafka.exports["KAFKA_BROKERS"], f"formats.{destination.name}.{part}")
             return Pipeline(Path(temporary, part), topic, Lake(made / "lake"))
 
-        with pipeline("spool") as parts:
-            expected = {"spool": make_spool(parts, made / "spool")}
-        with pipeline("lake") as parts:
-            expected["records"] = make_records(parts, made / "records")
-            expected["lake"] = make_lake(parts, mysql.port(), expected["records"])
-        (made / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+        def note(part: str, content: object) -> None:
+            held[part] = content
+            (made / "expected.json").write_text(json.dumps(held, indent=1) + "\n")
+
+        for part, make in {"spool": make_spool, "records": make_records}.items():
+            if part in parts:
+                with pipeline(part) as programs:
+                    note(part, make(programs, made / part))
+        if "lake" in parts:
+            sent = made if "records" in parts else sets_with("records")[-1]
+            with (
+                Mysql(Path(temporary, "mysql")) as mysql,
+                Glue(Path(temporary, "glue")) as glue,
+                pipeline("lake") as programs,
+            ):
+                programs.topic.create(partitions=1).produce(records(sent))
+                lake = make_lake(programs, mysql.port(), glue, expected(sent, "records"))
+                note("lake", lake | {"records": sent.name})
 
         for path in filter(Path.is_file, made.rglob("*")):
             assert temporary.encode() not in path.read_bytes(), f"{path} names a folder of this machine"
         shutil.copytree(made, destination)
 
 
-main(Path(sys.argv[1]))
+main(Path(sys.argv[1]), sys.argv[2:])

@@ -42,7 +42,6 @@ def _post_samples(agent: Agent) -> dict[str, list[dict[str, Any]]]:
 
 
 def make_records(pipeline: Pipeline, folder: Path) -> dict[str, Any]:
-    """They stay in the topic too."""
     pipeline.topic.create(partitions=1)
     agent = _start_agent(pipeline)
     rows = _post_samples(agent)

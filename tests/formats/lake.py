@@ -10,24 +10,27 @@ from confluent_kafka import TopicPartition
 
 from harness import Lake, Pipeline, eventually, query_events, streamx
 from harness.mysql import Source
+from servicelib import Glue
 from servicelib.workspace import BINARIES
 
 from .events import TIME
 
 QUERIES = 6
-# An hour is reopened only if rows come between its drop and its purge.
+# Left out are those that take a race or a day to come about: reopen_hour, confirm_clock, retire_catalog.
 KINDS_OF_ACTION = {
-    *("create_lake", "claim_columns", "add_files", "finish_hour", "published", "remove_files", "purged"),
-    *("drop_table", "record_stream", "restore_stream", "mark_silent", "open_source", "advance_source"),
-    *(
-        "retire_source",
-        "accept_lost_offsets",
-        "set_note",
-        "fence_staging",
-        "archive_streams",
-        "archive_files",
-    ),
+    *("create_lake", "set_compaction", "cut_log", "claim_columns", "add_files", "published"),
+    *("replace", "advance_swap", "drop_table", "lease_hour", "leave_hour", "finish_hour", "confirm_catalog"),
+    *("record_stream", "restore_stream", "mark_silent", "open_source", "advance_source", "retire_source"),
+    *("accept_lost_offsets", "set_notes", "forget_job", "archive_streams", "archive_month", "archive_notes"),
+    *("fence_staging", "swept", "collected"),
 }
+IMPORT_FLAGS = ["--modified", "changed", "--partition-by", "changed"]
+# The source of the imports. Its second row comes after the first import.
+STATEMENTS = [
+    "CREATE TABLE nodes (id INT PRIMARY KEY, cost DECIMAL(6, 2), born DATE, changed DATETIME(6))",
+    "INSERT INTO nodes VALUES (1, 1.25, '2020-01-02', '2021-01-01')",
+    "INSERT INTO nodes VALUES (2, NULL, NULL, '2021-01-01')",
+]
 
 
 def _actions(lake: Lake) -> set[str]:
@@ -55,12 +58,14 @@ def _land_events(pipeline: Pipeline) -> int:
     events += [("spark", event) for event in query_events.spark_application("app", 1)[:2]]
     topic.produce([*(_record(n, *event, app_id="app") for n, event in enumerate(events)), b"not a record"])
     abandoned = lake.folder / "_streamx/staged" / f"{0:012}-{0:032x}"
-    abandoned.parent.mkdir(parents=True)
+    abandoned.parent.mkdir(parents=True, exist_ok=True)
     abandoned.touch()
     os.utime(abandoned, (0, 0))
     worker = pipeline.worker("--lateness", "1s")
     lake.wait_for_rows("rejected", 1)
-    eventually(lambda: {"mark_silent", "fence_staging"} <= _actions(lake), "the silent agent's hour to end")
+    awaited = {"mark_silent", "fence_staging", "lease_hour"}
+    eventually(lambda: awaited <= _actions(lake), "the silent agent's hour to end")
+    _run(lake, "compact")
     assert worker.stop() == 0
 
     topic.produce([b"{}"])
@@ -76,21 +81,45 @@ def _land_events(pipeline: Pipeline) -> int:
     return len(events)
 
 
-def _import(lake: Lake, mysql_port: int, name: str) -> dict[str, Any]:
-    """Returns what `create_database` needs to make the source again."""
-    statements = [
-        "CREATE TABLE nodes (id INT PRIMARY KEY, cost DECIMAL(6, 2), born DATE, changed DATETIME(6))",
-        "INSERT INTO nodes VALUES (1, 1.25, '2020-01-02', '2021-01-01'), (2, NULL, NULL, '2021-01-01')",
-    ]
-    with Source(mysql_port, lake) as source:
-        source.imported("nodes", "--modified", "changed", "--url", create_database(source, name, statements))
-    note = next(
-        path for path in (lake.folder / "_streamx/notes").iterdir() if path.read_bytes().startswith(b"{")
-    )
-    # The server calls itself after this machine.
-    owner = json.loads(note.read_text())["owner"]
-    note.write_text(note.read_text().replace(owner["server"], "db:3306").replace(owner["address"], "db:3306"))
-    return {"name": name, "statements": statements}
+def _archive(lake: Lake, *flags: str) -> None:
+    subprocess.run([BINARIES / "sim", "archive", lake.location, *flags], check=True)
+
+
+def _begin_above_a_floor(source: Source, url: str) -> None:
+    """Cuts the log early, so that every later action is still there to be replayed."""
+    source.imported("nodes", "--into", "forgotten", "--url", url)
+    for _ in range(2):
+        _archive(source.lake, "--cut")
+    assert f"_streamx/log/{1:020}.json" not in source.lake.keys("_streamx/log")
+    _run(source.lake, "drop", "forgotten", "--yes")
+
+
+def _import_through_a_catalog(source: Source, url: str, glue: Glue, database: str) -> None:
+    """One swap goes all its way. Another is left waiting for the catalog, with its files in a side folder."""
+    flags = ("--url", url, "--glue", "--database", database, "--grace", "0s")
+
+    def run(*arguments: str) -> None:
+        done = source.attempt("--table", "nodes", *flags, *arguments, **glue.exports)
+        assert done.returncode == 0, done.stderr
+
+    run(*IMPORT_FLAGS)
+    # It finds a single file, and notes that there is nothing to merge.
+    _run(source.lake, "compact", "nodes")
+    run("--into", "node_snapshots")
+    source.run(STATEMENTS[-1])
+    run(*IMPORT_FLAGS)
+    run("--into", "node_snapshots")
+    _run(source.lake, "compact", "nodes", "--grace", "1s", "--catalog-wait", "1s")
+    assert source.lake.keys("_moving/nodes")
+
+
+def _hide_server_name(lake: Lake) -> None:
+    """The server calls itself after this machine."""
+    for path in (lake.folder / "_streamx/notes").iterdir():
+        if path.read_bytes().startswith(b"{"):
+            text = path.read_text()
+            owner = json.loads(text)["owner"]
+            path.write_text(text.replace(owner["server"], "db:3306").replace(owner["address"], "db:3306"))
 
 
 def create_database(source: Source, name: str, statements: list[str]) -> str:
@@ -100,33 +129,51 @@ def create_database(source: Source, name: str, statements: list[str]) -> str:
     return source.url.removesuffix(source.name) + name
 
 
-def make_lake(pipeline: Pipeline, mysql_port: int, records: dict[str, Any]) -> dict[str, Any]:
-    """The topic holds `records`."""
+def _restore_a_stream(pipeline: Pipeline, next_number: int) -> int:
+    """A stream leaves memory once it is sealed, and comes back with news of it. Returns its length."""
     lake = pipeline.lake
-    next_number = _land_events(pipeline)
-    _run(lake, "drop", "doomed", "--yes")
-    _run(lake, "usage", "update")
-
-    # A stream leaves memory once it is sealed, and comes back when there is news of it.
     sealed = {"agent": "master-2", "sealed": True}
-    heartbeats = [_record(next_number + n, "metricsd_heartbeat", sealed) for n in range(2)]
-    for heartbeat in heartbeats:
+    for number in (next_number, next_number + 1):
         before = lake.count("metricsd_heartbeat")
-        pipeline.topic.produce([heartbeat])
+        pipeline.topic.produce([_record(number, "metricsd_heartbeat", sealed)])
         worker = pipeline.worker()
         lake.wait_for_rows("metricsd_heartbeat", before + 1)
         assert worker.stop() == 0
-        if heartbeat is heartbeats[0]:
-            subprocess.run([BINARIES / "sim", "archive", lake.location], check=True)
-    database = _import(lake, mysql_port, pipeline.topic.name.replace(".", "_"))
+        if number == next_number:
+            _archive(lake)
+    return next_number + 2
 
-    assert _actions(lake) == KINDS_OF_ACTION
+
+def make_lake(pipeline: Pipeline, mysql_port: int, glue: Glue, records: dict[str, Any]) -> dict[str, Any]:
+    """The topic holds `records`."""
+    lake = pipeline.lake
+    database = pipeline.topic.name.replace(".", "_")
+    with Source(mysql_port, lake) as source:
+        url = create_database(source, database, STATEMENTS[:-1])
+        _begin_above_a_floor(source, url)
+        next_number = _land_events(pipeline)
+        _run(lake, "drop", "doomed", "--yes")
+        _run(lake, "usage", "update")
+        _run(lake, "compact", "--disable")
+        _run(lake, "compact", "--enable")
+        arrived = _restore_a_stream(pipeline, next_number)
+        _import_through_a_catalog(source, url, glue, database)
+    # Only old objects are swept.
+    for path in (lake.folder / "_streamx").glob("*/*"):
+        os.utime(path, (0, 0))
+    # So that the snapshot has the swap too.
+    _archive(lake)
+    _hide_server_name(lake)
+
+    assert _actions(lake) == KINDS_OF_ACTION, _actions(lake) ^ KINDS_OF_ACTION
     assert lake.report("audit")["ok"]
-    tables = (path.name for path in sorted(lake.folder.iterdir()) if path.name != "_streamx")
+    folders = (path.name for path in sorted(lake.folder.iterdir()))
+    tables = (name for name in folders if not name.startswith("_"))
     return {
         "topic": pipeline.topic.name,
         "tables": {table: lake.count(table) for table in tables},
-        "agents": {records["agent"]: records["count"], "master-2": next_number + len(heartbeats)},
+        "agents": {records["agent"]: records["count"], "master-2": arrived},
         "queries": QUERIES,
-        "database": database,
+        "database": {"name": database, "statements": STATEMENTS},
+        "import_flags": IMPORT_FLAGS,
     }

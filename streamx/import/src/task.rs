@@ -50,7 +50,7 @@ impl<'a> Task<'a> {
         let source = SourceTable::open(&mut connection, server.database(), job).await?;
         let owner =
             owner(&source, job, server.address(), names.into_iter().collect::<Vec<String>>().concat())?;
-        let mut position = match &stored {
+        let position = match &stored {
             None => Position { version: position::VERSION, owner, progress: Default::default() },
             Some(stored) => {
                 stored.owner.admit(&owner, &job.into, job.new_server)?;

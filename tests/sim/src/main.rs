@@ -1,6 +1,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
@@ -52,7 +53,12 @@ enum Command {
         days: u32,
     },
     /// Move a lake's finished streams and its files to the index now, and write a snapshot
-    Archive { lake: String },
+    Archive {
+        lake: String,
+        /// Also cut the log, however young its entries are
+        #[arg(long)]
+        cut: bool,
+    },
     /// Run a large fleet on one lake, and report contention and the log's size
     Fleet {
         #[arg(long, default_value_t = 1000)]
@@ -74,7 +80,7 @@ fn main() -> Result<()> {
         Command::Queries { lake, count, days } => {
             tokio::runtime::Runtime::new()?.block_on(sim::queries::generate(&lake, count, days))?
         }
-        Command::Archive { lake } => tokio::runtime::Runtime::new()?.block_on(archive(&lake))?,
+        Command::Archive { lake, cut } => tokio::runtime::Runtime::new()?.block_on(archive(&lake, cut))?,
         Command::Fleet { agents, workers, minutes } => {
             println!("{:#?}", fleet::run(agents, workers, minutes)?)
         }
@@ -115,9 +121,12 @@ fn compare_years(size: years::Size, save: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
-async fn archive(location: &str) -> Result<()> {
+async fn archive(location: &str, cut: bool) -> Result<()> {
     let mut lake = Lake::open(store::open(location).await?, Arc::new(SystemEnv)).await?;
     lake.tuning =
         Tuning { archive_streams_from: 1, archive_files_from: 1, archive_notes_from: 1, ..lake.tuning };
+    if cut {
+        lake.tuning.keep_entries = Duration::ZERO;
+    }
     Ok(lake.maintain(&Duties::default()).await?)
 }
