@@ -2,7 +2,6 @@
 
 import shutil
 import signal
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -10,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from harness import Lake, Pipeline, Program, eventually
+from harness.clock import clock_ahead
 
 
 @contextmanager
@@ -71,13 +71,6 @@ def test_local_and_serve_end_when_their_lake_is_gone(standalone: Pipeline, accid
     for program in programs:
         assert_ends_and_says_why(program)
     assert lake.files("t") == []
-
-
-def clock_ahead(days: int) -> dict[str, str]:
-    """Variables for libfaketime. Its own command would stand between a test and the program's process."""
-    command = ["faketime", "-m", "-f", "+0", "printenv", "LD_PRELOAD"]
-    library = subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
-    return {"LD_PRELOAD": library, "FAKETIME": f"+{days}d", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
 
 
 def test_a_clock_that_jumps_ahead_does_not_empty_the_lake(standalone: Pipeline) -> None:

@@ -12,6 +12,7 @@ from playwright.sync_api import Browser, Page, expect
 from harness import Lake, Pipeline, Program, eventually
 from harness.browser import chromium, watched_page
 from harness.certificates import Authority
+from harness.fleet import spot_nodes
 from harness.query_events import trino_ended
 
 MARKUP = "<img src=x onerror=alert(1)></script>&amp;'"
@@ -225,6 +226,21 @@ def test_an_empty_page_fills_by_itself_and_failures_are_named(page: Page, standa
     server.start()
     page.locator("#activity").get_by_role("button", name="Try again").click()
     expect(page.locator("#activity .value").first).to_have_text("1")
+
+
+def test_a_large_fleet_is_paged_and_its_health_counts_every_page(page: Page, pipeline: Pipeline) -> None:
+    pipeline.topic.create().produce(spot_nodes(105, int(time.time() * 1000)))
+    pipeline.worker()
+    site = pipeline.serve("--read-only")
+    eventually(lambda: site.request("GET", "/api/pipeline").json["fleet"]["verdicts"].get("lost"), "the loss")
+    page.goto(f"http://{site.address}/")
+    rows = page.get_by_role("table", name="Agents").locator("tbody tr")
+    expect(rows.first).to_contain_text("node-104")
+    page.get_by_role("button", name="Next").click()
+    expect(page.locator(".pager")).to_contain_text("Agents 101 to 105 of 105")
+    expect(rows).to_have_count(5)
+    expect(page.locator("#health")).to_have_text("1 agent lost events")
+    assert tile(page, "#pipeline", "Missing events") == "1"
 
 
 def test_the_page_asks_for_a_token_over_tls(page: Page, standalone: Pipeline, tmp_path: Path) -> None:

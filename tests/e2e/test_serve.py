@@ -2,9 +2,11 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from harness import Pipeline, eventually, streamx
 from harness.catalogs import Catalog
+from harness.fleet import spot_nodes
 from harness.proxy import Fault, Request, StoreProxy
 from harness.query_events import trino_ended
 
@@ -32,6 +34,26 @@ def test_serve_follows_a_lake_that_another_process_writes(standalone: Pipeline) 
     assert server.request("GET", "/readyz").status == 200
     assert server.metric("streamx_report_seconds_count") >= 2
     assert server.stop() == 0
+
+
+def test_agents_come_in_pages_with_the_worst_first(pipeline: Pipeline) -> None:
+    pipeline.topic.create().produce(spot_nodes(1200, TEN * 1000))
+    pipeline.worker()
+    server = pipeline.serve("--read-only")
+
+    def report(query: str = "") -> Any:
+        return server.request("GET", f"/api/pipeline{query}").json
+
+    eventually(lambda: report()["fleet"]["verdicts"] == {"complete": 1199, "lost": 1}, "the agents")
+    first = report()
+    last = report(f"?offset={first['fleet']['next_offset']}")
+    assert (first["agents"][0]["agent"], len(first["agents"]), last["fleet"]["next_offset"]) == (
+        "node-1199",
+        1000,
+        None,
+    )
+    assert len({agent["agent"] for agent in first["agents"] + last["agents"]}) == 1200
+    assert [agent["verdict"] for agent in report("?limit=2")["agents"]] == ["lost", "complete"]
 
 
 def test_serve_waits_for_a_missing_lake_and_says_so(standalone: Pipeline) -> None:

@@ -53,6 +53,10 @@ impl DataFile {
         entries.contains(&self.first_entry) && entries.contains(&self.last_entry)
     }
 
+    pub(crate) fn appended_by(self, entry: u64, time: i64) -> Self {
+        Self { committed: time, first_entry: entry, last_entry: entry, ..self }
+    }
+
     /// Format 1 did not keep a file's entry. Its name holds the log's length a moment before.
     pub(crate) fn dated_by_name(self) -> Self {
         let entry = layout::number_in(&self.name).unwrap_or(0);

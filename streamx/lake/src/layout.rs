@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 use jiff::tz::Offset;
-use metricsd_schemas::time::HOUR_MS;
+use metricsd_schemas::time::{self, HOUR_MS};
 use serde::{Deserialize, Serialize};
 
 /// The folder of all that is not a table.
@@ -58,6 +58,10 @@ impl Hour {
         Self(day * 24)..Self((day + 1) * 24)
     }
 
+    pub(crate) fn of_month(month: i64) -> Range<Self> {
+        Self::of_day(month * MONTH_DAYS).start..Self::of_day((month + 1) * MONTH_DAYS).start
+    }
+
     pub(crate) fn month(self) -> i64 {
         self.day().div_euclid(MONTH_DAYS)
     }
@@ -72,6 +76,15 @@ impl Hour {
     pub fn folder(self, table: &str) -> String {
         let [dt, hour] = self.values();
         format!("{table}/dt={dt}/hour={hour}")
+    }
+
+    /// The hour whose folder has this key, or is it.
+    pub fn of_key(key: &str) -> Option<Self> {
+        let mut parts = key.split('/').skip(1);
+        let dt = parts.next()?.strip_prefix("dt=")?;
+        let hour = parts.next()?.strip_prefix("hour=")?;
+        let found = Self::of(time::parse(&format!("{dt}T{hour}:00:00Z"))?.millis);
+        (found.values() == [dt, hour]).then_some(found)
     }
 }
 
@@ -108,6 +121,12 @@ impl HoursOfMonth {
     }
 }
 
+/// With a slash at its end, to list it by.
+pub(crate) fn day_folder(table: &str, day: i64) -> String {
+    let [dt, _] = Hour::of_day(day).start.values();
+    format!("{table}/dt={dt}/")
+}
+
 pub fn entry_key(number: u64) -> String {
     format!("{LOG}{number:020}.json")
 }
@@ -124,6 +143,14 @@ pub(crate) fn floor_snapshot_key(name: &str) -> String {
 /// fence on staged files compares.
 pub fn object_name(log_length: u64, random: u128) -> String {
     format!("{log_length:012}-{random:032x}")
+}
+
+/// Whether [`object_name`] could have made it.
+pub(crate) fn is_object_name(name: &str) -> bool {
+    let parts = name
+        .split_once('-')
+        .and_then(|(length, random)| Some((length.parse().ok()?, u128::from_str_radix(random, 16).ok()?)));
+    parts.is_some_and(|(length, random)| object_name(length, random) == name)
 }
 
 /// The number that a name, or the last part of a key, starts with.

@@ -10,6 +10,23 @@ use crate::{Error, Result};
 /// The format of entries, floors, snapshots and index objects.
 pub(crate) const VERSION: u32 = 2;
 
+const OTHER_VERSION: &str = "it has format version";
+
+impl Error {
+    /// The object that is missing or damaged. One that a later release wrote is neither.
+    pub(crate) fn damaged_key(&self) -> Option<&str> {
+        match self {
+            Self::Unreadable { key, cause } if !cause.starts_with(OTHER_VERSION) => Some(key),
+            _ => None,
+        }
+    }
+
+    /// For a caller that goes on after damage, and after nothing else.
+    pub(crate) fn into_damaged_key(self) -> Result<String> {
+        self.damaged_key().map(str::to_owned).ok_or(self)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Wrapped<T> {
     version: u32,
@@ -43,7 +60,7 @@ impl<'a> Document<'a> {
             None => serde_json::from_slice::<Head>(&json).map_err(|e| Error::unreadable(key, e))?.version,
         };
         if !(1..=VERSION).contains(&version) {
-            let cause = format!("it has format version {version}; this release reads 1 to {VERSION}");
+            let cause = format!("{OTHER_VERSION} {version}; this release reads 1 to {VERSION}");
             return Err(Error::unreadable(key, cause));
         }
         Ok(Self { key, json, version })

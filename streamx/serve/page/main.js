@@ -6,13 +6,13 @@ import { activity, isWaitingForQueries } from "./sections/activity.js";
 import { advice, loadAdvice } from "./sections/advice.js";
 import { alerts } from "./sections/alerts.js";
 import { columns, loadColumns } from "./sections/columns.js";
-import { pipeline } from "./sections/pipeline.js";
+import { loadPipeline, pipeline } from "./sections/pipeline.js";
 import { queues } from "./sections/queues.js";
 
 const TICK_MS = 3000;
 const TICKS_A_REFRESH = 10;
 
-pipeline.load([]);
+loadPipeline(0);
 watch(() => {
   const filters = parameters();
   activity.load(filters);

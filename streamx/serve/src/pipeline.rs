@@ -1,5 +1,6 @@
 //! The pipeline's health, from the commit log alone: its freshness, tables and agents.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use axum::response::Response;
 use metricsd_config::settings::duration;
 use metricsd_schemas::time;
 use serde::Serialize;
-use streamx_lake::audit::AgentAudit;
+use streamx_lake::audit::{AgentAudit, RecentAgents, Verdict};
 use streamx_lake::ingest::Progress;
 
 use crate::{App, Failure, Query};
@@ -18,6 +19,12 @@ pub struct Options {
     /// How long an agent may be silent before its tail counts as unknown
     #[arg(long, default_value = "15m", value_parser = duration)]
     lateness: Duration,
+    /// How many agents to list
+    #[arg(long, default_value_t = 1000)]
+    limit: usize,
+    /// How many agents to pass over first
+    #[arg(long, default_value_t = 0)]
+    offset: usize,
 }
 
 #[derive(Serialize)]
@@ -32,7 +39,22 @@ struct Pipeline {
     /// Offsets that Kafka deleted before they were read.
     lost_offsets: u64,
     tables: Vec<Table>,
+    /// One page of the recent ones, the worst first.
     agents: Vec<AgentAudit>,
+    fleet: Fleet,
+}
+
+/// Of all recent agents, on whatever page.
+#[derive(Serialize)]
+struct Fleet {
+    agents: usize,
+    verdicts: BTreeMap<Verdict, usize>,
+    missing: u64,
+    /// Further starts that lack events, which only an audit can name.
+    older_losses: u64,
+    offset: usize,
+    /// Where the next page begins, if there is one.
+    next_offset: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -54,7 +76,9 @@ pub async fn report(
     app.report(async move |app| {
         let now = app.lake.env.now();
         let sources = Vec::from_iter(app.lake.sources().into_values());
+        let recent = app.lake.recent_agents(options.lateness);
         Ok(Pipeline {
+            fleet: sum_up(&recent, &options),
             lake: app.lake.store.location().into(),
             version: env!("CARGO_PKG_VERSION"),
             now: time::format(now),
@@ -62,10 +86,26 @@ pub async fn report(
             behind_s: behind_ms(&sources, now).map(|millis| millis / 1000),
             lost_offsets: lost_offsets(&sources),
             tables: app.lake.tables().iter().map(describe).collect(),
-            agents: app.lake.audit_agents(options.lateness).await?,
+            agents: recent.agents.into_iter().skip(options.offset).take(options.limit).collect(),
         })
     })
     .await
+}
+
+fn sum_up(RecentAgents { agents, older_losses }: &RecentAgents, page: &Options) -> Fleet {
+    let mut verdicts = BTreeMap::new();
+    agents.iter().for_each(|agent| *verdicts.entry(agent.verdict).or_default() += 1);
+    Fleet {
+        agents: agents.len(),
+        verdicts,
+        missing: agents.iter().map(|agent| agent.missing).fold(0, u64::saturating_add),
+        older_losses: *older_losses,
+        offset: page.offset,
+        next_offset: page
+            .offset
+            .checked_add(page.limit)
+            .filter(|&next| page.limit > 0 && next < agents.len()),
+    }
 }
 
 fn describe(table: &streamx_lake::Table) -> Table {

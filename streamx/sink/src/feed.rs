@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::mpsc;
 
-use streamx_lake::ingest::Advance;
+use streamx_lake::ingest::{Advance, Family};
 use tokio::sync::mpsc as async_mpsc;
 
 /// A reader sends a batch once it holds this much.
@@ -22,9 +22,8 @@ pub struct Source {
 #[derive(Clone, Debug, Default)]
 pub struct Assignment {
     pub sources: Vec<Source>,
-    /// Every source that the worker's group reads, by the prefix of their names. The log's other
-    /// sources with such a prefix no longer exist.
-    pub families: Vec<(String, Vec<String>)>,
+    /// Every source that the worker's group reads.
+    pub families: Vec<Family>,
 }
 
 pub enum Notice {

@@ -163,7 +163,7 @@ impl Worker {
             Notice::Revoked(_done) => self.start(Vec::new()).await,
             Notice::Assigned(Assignment { sources, families }) => {
                 self.lake.register_sources(&families).await?;
-                let own_sources = Vec::from_iter(families.into_iter().map(|(prefix, _)| prefix));
+                let own_sources = Vec::from_iter(families.into_iter().map(|family| family.prefix));
                 let watermarks = Watermarks { own_sources, lateness: self.settings.lateness };
                 self.duties.send_modify(|duties| duties.watermarks = Some(watermarks));
                 self.start(sources).await

@@ -48,6 +48,8 @@ struct Report {
     dropped: Extent,
     #[serde(flatten)]
     waiting: Waiting,
+    /// Files that the log never had, and that stay.
+    strangers: Vec<String>,
 }
 
 fn hour(text: &str) -> Result<Hour, &'static str> {
@@ -89,11 +91,14 @@ impl Drop {
         driver.finish().await;
         unfinished.retain(|swap| !swap.keeps_rows && swap.has_old_files);
 
-        let report = Report { table, dropped, waiting: Waiting::of(&unfinished) };
+        let strangers = lake.strangers(&table, &range).await?;
+        let left = describe_strangers(&strangers);
+        let report = Report { table, dropped, waiting: Waiting::of(&unfinished), strangers };
         self.format.print(&report, || match unfinished[..] {
+            [] if !left.is_empty() => format!("Dropped {what} from the log: {}.{left}", describe(dropped)),
             [] => format!("Dropped {what}: {}.", describe(dropped)),
             _ => format!(
-                "Dropped {what} from the log: {}.\nIts files stay in the store, and readable, until {}.",
+                "Dropped {what} from the log: {}.\nIts files stay in the store, and readable, until {}.{left}",
                 describe(dropped),
                 report.waiting.describe()
             ),
@@ -104,6 +109,16 @@ impl Drop {
 
 fn describe(Extent { hours, files, rows, bytes }: Extent) -> String {
     format!("{rows} rows in {hours} hours, {files} files, {}", ByteSize(bytes))
+}
+
+fn describe_strangers(keys: &[String]) -> String {
+    if keys.is_empty() {
+        return String::new();
+    }
+    let lines = String::from_iter(keys.iter().map(|key| format!("\n  {}", key.escape_debug())));
+    format!(
+        "\nThese files were never in the log, and stay until `streamx audit --delete-strangers` is given them:{lines}"
+    )
 }
 
 fn confirm(plan: &str) -> Result<()> {

@@ -9,7 +9,7 @@ use metricsd::ship::{GATHER_FOR, Outlet, show_oldest};
 use metricsd::spool::{Backlog, Cursor, Lane, Round};
 use metricsd_config::logs::Outage;
 use metricsd_schemas::time;
-use streamx_lake::ingest::Advance;
+use streamx_lake::ingest::{Advance, Family};
 use streamx_sink::feed::{Assignment, Batch, Command, Notice, Reader, Source};
 use tokio_util::sync::CancellationToken;
 
@@ -47,8 +47,7 @@ impl SpoolReader {
     pub fn run(self) {
         let Self { mut lanes, feed: Reader { notices, batches, commands }, sealed } = self;
         let sources: Vec<_> = lanes.iter().map(|lane| lane.source.clone()).collect();
-        let families =
-            sources.iter().map(|source| (source.name.clone(), vec![source.name.clone()])).collect();
+        let families = sources.iter().map(|source| Family::of_one(&source.name)).collect();
         drop(notices.send(Notice::Assigned(Assignment { sources, families })));
 
         let (mut epoch, mut round) = (0, Round::default());

@@ -3,7 +3,7 @@
 use std::sync::{Arc, mpsc};
 
 use streamx_lake::env::Env;
-use streamx_lake::ingest::Advance;
+use streamx_lake::ingest::{Advance, Family};
 use streamx_lake::{Lake, Result};
 use streamx_sink::feed::{self, Assignment, Batch, Command, Notice, Reader, Source};
 use streamx_sink::{Worker, WorkerSettings};
@@ -92,7 +92,11 @@ impl Consumer {
         if world.one_in(2) {
             drop(self.reader.notices.send(Notice::Revoked(mpsc::channel().0)));
         }
-        let families = vec![(format!("kafka/{TOPIC}/"), all.map(|partition| self.name(partition)).collect())];
+        let families = vec![Family {
+            prefix: format!("kafka/{TOPIC}/"),
+            sources: all.map(|partition| self.name(partition)).collect(),
+            topic: Some(TOPIC.into()),
+        }];
         drop(self.reader.notices.send(Notice::Assigned(Assignment { sources: self.sources(), families })));
     }
 

@@ -1,15 +1,18 @@
-//! What arrived of each agent's events, from the ids and heartbeats in the log.
+//! What arrived of an agent's events, from the ids and heartbeats in the log. No IO.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use metricsd_schemas::time;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::inclusive;
 use crate::ingest::{Numbers, Stream, StreamKey};
 use crate::state::State;
-use crate::{Lake, Result};
+
+/// An agent in a crash loop has one with a finding for each start.
+const STREAMS_LISTED: usize = 100;
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -39,9 +42,12 @@ pub struct AgentAudit {
     pub arrived: u64,
     pub missing: u64,
     pub accepted_as_lost: u64,
-    pub last_heard: String,
-    /// Those that are neither complete nor running.
+    #[serde(serialize_with = "as_time")]
+    pub last_heard: i64,
+    /// Those that are neither complete nor running, the worst first.
     pub streams: Vec<StreamAudit>,
+    /// How many more such streams it has.
+    pub unlisted_streams: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -53,72 +59,93 @@ pub struct StreamAudit {
     pub unknown_from: Option<u64>,
 }
 
-pub(super) async fn audit(lake: &Lake, lateness: Duration) -> Result<Vec<AgentAudit>> {
-    let silent_before = lake.env.now() - lateness.as_millis() as i64;
-    // Taken first: ids that are committed meanwhile can only close gaps.
-    let read_through = lake.read(read_through_by_topic);
-    let mut agents = BTreeMap::<String, (AgentAudit, i64)>::new();
-    for shard in 0..=u8::MAX {
-        for (key, stream) in lake.streams(shard).await? {
-            let (agent, heard) = agents.entry(stream.agent_name(&key)).or_default();
-            let missing = stream.missing();
-            let has_vanished = !stream.is_open() || stream.heard < silent_before;
-            let is_unknown =
-                has_vanished && !stream.is_sealed() && stream.accepted_tail < Some(stream.next());
-            let tail = match (is_unknown, stream.is_open() && !has_vanished) {
-                (true, _) => Verdict::UnknownTail,
-                (_, true) => Verdict::Running,
-                _ => Verdict::Complete,
-            };
-            let verdict =
-                tail.max(judge_gaps(&stream, &missing, has_vanished, read_through.get(&key.topic).copied()));
-            *heard = stream.heard.max(*heard);
-            agent.verdict = verdict.max(agent.verdict);
-            agent.starts += 1;
-            agent.arrived += count(&stream.ids);
-            // A forged id can claim any number of them.
-            agent.missing = agent.missing.saturating_add(count(&missing));
-            agent.accepted_as_lost += stream.next() - count(&stream.ids) - count(&missing);
-            if verdict > Verdict::Running {
-                let unknown_from = is_unknown.then(|| stream.next());
-                agent.streams.push(StreamAudit {
-                    stream: key,
-                    verdict,
-                    missing: inclusive(&missing),
-                    unknown_from,
-                });
+fn as_time<S: Serializer>(millis: &i64, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&time::format(*millis))
+}
+
+impl AgentAudit {
+    pub(super) fn named(agent: String) -> Self {
+        Self { agent, ..Self::default() }
+    }
+
+    pub(super) fn add(&mut self, stream: &Stream, found: StreamAudit) {
+        let arrived = count(&stream.ids);
+        let missing = count(&stream.missing());
+        self.verdict = found.verdict.max(self.verdict);
+        self.starts += 1;
+        self.arrived += arrived;
+        // A forged id can claim any number of them.
+        self.missing = self.missing.saturating_add(missing);
+        self.accepted_as_lost = self.accepted_as_lost.saturating_add(stream.next() - arrived - missing);
+        self.last_heard = stream.heard.max(self.last_heard);
+        if found.verdict > Verdict::Running {
+            let place = self.streams.partition_point(|listed| listed.verdict >= found.verdict);
+            self.streams.insert(place, found);
+        }
+        if self.streams.len() > STREAMS_LISTED {
+            self.streams.pop();
+            self.unlisted_streams += 1;
+        }
+    }
+
+    /// Sorts the worst first. A gap comes before an unknown tail, of which a fleet of spot nodes has hundreds.
+    pub(super) fn rank(&self) -> impl Ord + use<> {
+        Reverse((self.verdict == Verdict::Lost, self.missing > 0, self.verdict, self.last_heard))
+    }
+}
+
+/// What a verdict depends on, beside the stream.
+pub(super) struct Judge {
+    silent_before: i64,
+    /// By topic, how far the slowest of its sources has been read. The gaps of other topics never close.
+    read_through: BTreeMap<String, i64>,
+}
+
+impl Judge {
+    /// To be made before the streams are read: ids that are committed meanwhile can only close gaps.
+    pub fn new(state: &State, now: i64, lateness: Duration) -> Self {
+        let mut read_through = BTreeMap::new();
+        for source in state.sources.values().filter(|source| !source.retired) {
+            if let Some(topic) = &source.topic {
+                let time = read_through.entry(topic.clone()).or_insert(source.read_through);
+                *time = source.read_through.min(*time);
             }
         }
+        Self { silent_before: now.saturating_sub(lateness.as_millis() as i64), read_through }
     }
-    let named = |(agent, (audit, heard))| AgentAudit { agent, last_heard: time::format(heard), ..audit };
-    Ok(agents.into_iter().map(named).collect())
-}
 
-/// A gap is a loss once every partition has been read past the time when it was seen, and its agent has
-/// had the chance to announce the events as parked.
-fn judge_gaps(stream: &Stream, missing: &Numbers, has_vanished: bool, read_through: Option<i64>) -> Verdict {
-    let has_reported = has_vanished || stream.last_heartbeat > stream.gap_since;
-    if missing.is_empty() {
-        Verdict::Complete
-    } else if stream.has_parked(missing) {
-        Verdict::Parked
-    } else if has_reported && read_through.is_none_or(|time| time >= stream.gap_since) {
-        Verdict::Lost
-    } else {
-        Verdict::Delayed
-    }
-}
-
-/// Only Kafka has several sources for a topic. A spool is read in order, so its gaps never close.
-fn read_through_by_topic(state: &State) -> BTreeMap<String, i64> {
-    let mut topics = BTreeMap::new();
-    for (name, source) in state.sources.iter().filter(|(_, source)| !source.retired) {
-        if let Some((topic, _)) = name.strip_prefix("kafka/").and_then(|rest| rest.split_once('/')) {
-            let time = topics.entry(topic.to_owned()).or_insert(source.read_through);
-            *time = source.read_through.min(*time);
+    pub fn judge(&self, key: &StreamKey, stream: &Stream) -> StreamAudit {
+        let missing = stream.missing();
+        let has_vanished = !stream.is_open() || stream.heard < self.silent_before;
+        let is_unknown = has_vanished && !stream.is_sealed() && !stream.is_given_up();
+        let tail = match (is_unknown, has_vanished) {
+            (true, _) => Verdict::UnknownTail,
+            (false, true) => Verdict::Complete,
+            (false, false) => Verdict::Running,
+        };
+        StreamAudit {
+            stream: key.clone(),
+            verdict: tail.max(self.judge_gaps(key, stream, &missing, has_vanished)),
+            missing: inclusive(&missing),
+            unknown_from: is_unknown.then(|| stream.next()),
         }
     }
-    topics
+
+    /// A gap is a loss once every source has been read past the time when it was seen, and its agent has had the
+    /// chance to announce the events as parked.
+    fn judge_gaps(&self, key: &StreamKey, stream: &Stream, missing: &Numbers, has_vanished: bool) -> Verdict {
+        let has_reported = has_vanished || stream.last_heartbeat > stream.gap_since;
+        let is_read = self.read_through.get(&key.topic).is_none_or(|&time| time >= stream.gap_since);
+        if missing.is_empty() {
+            Verdict::Complete
+        } else if stream.has_parked(missing) {
+            Verdict::Parked
+        } else if has_reported && is_read {
+            Verdict::Lost
+        } else {
+            Verdict::Delayed
+        }
+    }
 }
 
 fn count(numbers: &Numbers) -> u64 {

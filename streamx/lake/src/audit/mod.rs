@@ -1,16 +1,30 @@
-//! Checks a lake against its log: what every agent sent, what Kafka kept, and what the store holds.
+//! Checks a lake against its log: what every agent sent, what its sources kept, and what the store holds. It also
+//! mends what it finds, when it is told to.
+//!
+//! It runs beside workers, and holds only a few days of one table, or a few shards of the streams, at a time.
 
+mod accept;
+mod adopt;
 mod agents;
 mod files;
+mod fleet;
+mod foreign;
+mod log;
+mod rebuild_files;
+mod rebuild_streams;
+mod strangers;
 
 use std::time::Duration;
 
 use serde::Serialize;
 
+pub use self::adopt::Adopted;
 pub use self::agents::{AgentAudit, StreamAudit, Verdict};
+use self::files::Fault;
 pub use self::files::FileAudit;
-use crate::ingest::{Numbers, Stream};
-use crate::state::Action;
+pub use self::fleet::{RecentAgents, UnlistedStarts};
+pub use self::rebuild_files::Rebuilt;
+use crate::ingest::Numbers;
 use crate::{Lake, Result};
 
 pub struct AuditSettings {
@@ -24,9 +38,15 @@ pub struct AuditSettings {
 pub struct Audit {
     /// Nothing is lost, altered or unknown. Delay and unknown tails do not count against it.
     pub ok: bool,
+    /// By name.
     pub agents: Vec<AgentAudit>,
+    pub unlisted_starts: UnlistedStarts,
     pub lost_offsets: Vec<LostOffsets>,
     pub files: FileAudit,
+    /// How many hours are having their files replaced.
+    pub swaps: usize,
+    /// This machine's clock is so far ahead of the log's that retention does not go by it.
+    pub clock_is_doubted: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -42,49 +62,39 @@ fn inclusive(numbers: &Numbers) -> Vec<[u64; 2]> {
 
 impl Lake {
     pub async fn audit(&self, settings: &AuditSettings) -> Result<Audit> {
-        let files = files::audit(self, settings.checksums).await?;
-        let agents = agents::audit(self, settings.lateness).await?;
-        let lost_offsets: Vec<_> = self.read(|state| {
-            let lossy = state.sources.iter().filter(|(_, source)| !source.lost.is_empty());
-            lossy
-                .map(|(name, source)| LostOffsets { source: name.clone(), offsets: inclusive(&source.lost) })
-                .collect()
-        });
-        let ok = files.is_clean()
-            && lost_offsets.is_empty()
-            && agents.iter().all(|agent| agent.verdict != Verdict::Lost);
-        Ok(Audit { ok, agents, lost_offsets, files })
+        let mut files = self.audit_files(settings.checksums).await?;
+        self.audit_log(&mut files).await?;
+        // Reading the files can take hours, in which every agent would seem to have fallen silent.
+        self.catch_up().await?;
+        let fleet = self.audit_fleet(settings.lateness).await?;
+        fleet.damaged.into_iter().for_each(|key| files.note(key, Fault::Index));
+        let lost_offsets = self.lost_offsets();
+        let has_lost_events = fleet.agents.iter().any(|agent| agent.verdict == Verdict::Lost)
+            || fleet.unlisted.by_verdict.contains_key(&Verdict::Lost);
+        Ok(Audit {
+            ok: files.is_clean() && lost_offsets.is_empty() && !has_lost_events,
+            agents: fleet.agents,
+            unlisted_starts: fleet.unlisted,
+            lost_offsets,
+            files,
+            swaps: self.read(|state| state.all_swaps().count()),
+            clock_is_doubted: self.doubts_clock(),
+        })
     }
 
-    /// The part of an audit that needs only the log.
-    pub async fn audit_agents(&self, lateness: Duration) -> Result<Vec<AgentAudit>> {
-        agents::audit(self, lateness).await
+    /// Rebuilds every object of the index that is missing or damaged.
+    pub async fn repair_index(&self) -> Result<Vec<Rebuilt>> {
+        let mut rebuilt = Vec::new();
+        for table in self.tables() {
+            rebuilt.extend(self.rebuild_file_index(&table.name).await?);
+        }
+        // After the files, from which it reads the ids.
+        rebuilt.extend(self.rebuild_stream_index().await?);
+        Ok(rebuilt)
     }
 
-    /// Records that an operator knows of what `audit` found for one agent, source or file, so that later
-    /// audits pass over it. False if it found nothing by that name.
-    pub async fn accept_loss(&self, audit: &Audit, name: &str) -> Result<bool> {
-        let mut actions = Vec::new();
-        for stream in audit.agents.iter().filter(|agent| agent.agent == name).flat_map(|agent| &agent.streams)
-        {
-            let gone = matches!(stream.verdict, Verdict::Lost | Verdict::Parked | Verdict::UnknownTail);
-            let accepted_loss = stream.missing.iter().map(|[first, last]| *first..last + 1).collect();
-            let news = Stream { accepted_loss, accepted_tail: stream.unknown_from, ..Stream::default() };
-            actions.extend(gone.then(|| Action::RecordStream { key: stream.stream.clone(), news }));
-        }
-        if audit.lost_offsets.iter().any(|lost| lost.source == name) {
-            actions.push(Action::AcceptLostOffsets { source: name.to_owned() });
-        }
-        if let Some((table, file)) = audit.files.lost.get(name) {
-            let removal = crate::Replacement::of_files(
-                &self.table_named(table)?,
-                vec![file.clone()],
-                Vec::new(),
-                file.rows,
-            );
-            return self.replace(removal, Duration::ZERO, crate::Append::default()).await.map(|_| true);
-        }
-        let found = !actions.is_empty();
-        self.commit(|_| actions.clone()).await.map(|()| found)
+    fn lost_offsets(&self) -> Vec<LostOffsets> {
+        let lossy = self.sources().into_iter().filter(|(_, progress)| !progress.lost.is_empty());
+        lossy.map(|(source, progress)| LostOffsets { source, offsets: inclusive(&progress.lost) }).collect()
     }
 }

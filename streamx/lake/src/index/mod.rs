@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+pub(crate) use self::files::overlaid;
+pub(crate) use self::streams::{Damaged, Shard};
 use crate::state::Turnover;
 use crate::versioned::{self, Document};
 use crate::{Error, Lake, Result, layout};

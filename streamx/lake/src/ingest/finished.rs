@@ -1,6 +1,7 @@
 //! Decides whether an hour is finished. No IO.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,9 @@ use crate::state::State;
 
 /// How many times the lateness an hour waits for an agent that is heard, but has not got past it.
 const BACKLOG_PATIENCE: i64 = 4;
+
+/// An agent that dies was alive for at most this long after its last heartbeat.
+const HEARTBEAT_EVERY_MS: i64 = 60_000;
 
 /// What a worker knows that the log does not.
 #[derive(Clone)]
@@ -66,14 +70,27 @@ enum Standing {
     Delivered,
     Awaited,
     Silent,
+    /// It fell silent well before the hour.
+    LongGone,
     Incomplete,
 }
 
+impl Stream {
+    /// The hours in which its agent may have acknowledged events after its last sign of life.
+    pub(crate) fn last_hours(&self, lateness: i64) -> RangeInclusive<Hour> {
+        let last_sign = if self.last_heartbeat > 0 { self.last_heartbeat } else { self.heard };
+        Hour::of(last_sign)..=Hour::of(last_sign.saturating_add(lateness.max(HEARTBEAT_EVERY_MS)))
+    }
+}
+
 fn standing(stream: &Stream, hour: Hour, reading: Reading) -> Standing {
-    if stream.is_open() && stream.last_heartbeat < hour.end() {
+    if stream.is_open() && !stream.is_given_up() && stream.last_heartbeat < hour.end() {
         let is_silent = stream.is_silent() || reading.has_waited(stream.heard, 1);
+        let is_gone = is_silent && reading.through - stream.heard > reading.lateness;
         // An agent that is heard but stays behind is draining a backlog, or has a slow clock.
-        return if is_silent || reading.has_waited(hour.end(), BACKLOG_PATIENCE) {
+        return if is_gone && hour > *stream.last_hours(reading.lateness).end() {
+            Standing::LongGone
+        } else if is_silent || reading.has_waited(hour.end(), BACKLOG_PATIENCE) {
             Standing::Silent
         } else {
             Standing::Awaited
@@ -109,7 +126,10 @@ pub(super) fn finished(state: &State, watermarks: &Watermarks, hour: Hour, now: 
                 finished.silent.push(key.clone());
                 finished.doubts.silent_agents.insert(agent());
             }
-            Standing::Incomplete => drop(finished.doubts.incomplete_agents.insert(agent())),
+            Standing::LongGone => finished.silent.extend((!stream.is_silent()).then(|| key.clone())),
+            Standing::Incomplete => {
+                finished.doubts.incomplete_agents.insert(agent());
+            }
         }
     }
     Some(finished)

@@ -9,7 +9,7 @@ mod stream;
 use std::collections::BTreeMap;
 
 pub use self::finished::Watermarks;
-pub use self::progress::{Advance, Progress, Reread};
+pub use self::progress::{Advance, Family, Progress, Reread};
 pub use self::stream::{Numbers, Stream, StreamKey};
 use crate::state::{Action, State};
 use crate::{Lake, Result};
@@ -28,23 +28,18 @@ impl Lake {
         self.read(|state| state.streams.clone())
     }
 
-    /// Takes how the names of each family of sources start, and all that it has now. Those that nobody has read
-    /// yet then hold hours back, and those that are gone no longer do.
-    pub async fn register_sources(&self, families: &[(String, Vec<String>)]) -> Result<()> {
-        self.commit_idempotent(|state| {
-            families.iter().flat_map(|(prefix, names)| register(state, prefix, names)).collect()
-        })
-        .await
+    /// Sources that nobody has read yet then hold hours back, and those that are gone no longer do.
+    pub async fn register_sources(&self, families: &[Family]) -> Result<()> {
+        self.commit_idempotent(|state| families.iter().flat_map(|family| register(state, family)).collect())
+            .await
     }
 }
 
-fn register(state: &State, prefix: &str, names: &[String]) -> Vec<Action> {
-    let is_open = |name: &String| state.sources.get(name).is_some_and(|source| !source.retired);
-    let new = names.iter().filter(|name| !is_open(name));
-    let gone = state
-        .sources
-        .keys()
-        .filter(|name| name.starts_with(prefix) && is_open(name) && !names.contains(name));
-    let opened = new.map(|name| Action::OpenSource { source: name.clone() });
+fn register(state: &State, Family { prefix, sources, topic }: &Family) -> Vec<Action> {
+    let open = |name: &String| state.sources.get(name).filter(|source| !source.retired);
+    let new = sources.iter().filter(|name| open(name).is_none_or(|source| source.topic != *topic));
+    let known = state.sources.keys().filter(|name| name.starts_with(prefix) && open(name).is_some());
+    let gone = known.filter(|name| !sources.contains(name));
+    let opened = new.map(|name| Action::OpenSource { source: name.clone(), topic: topic.clone() });
     opened.chain(gone.map(|name| Action::RetireSource { source: name.clone() })).collect()
 }

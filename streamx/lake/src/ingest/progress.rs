@@ -4,6 +4,23 @@ use serde::{Deserialize, Serialize};
 
 use super::Numbers;
 
+/// Sources that are registered together.
+#[derive(Clone, Debug, Default)]
+pub struct Family {
+    /// How their names start. The log's other sources with this prefix no longer exist.
+    pub prefix: String,
+    pub sources: Vec<String>,
+    /// The topic whose streams are spread over them, if any.
+    pub topic: Option<String>,
+}
+
+impl Family {
+    /// One source that has each of its streams whole, and in order.
+    pub fn of_one(source: &str) -> Self {
+        Self { prefix: source.to_owned(), sources: vec![source.to_owned()], topic: None }
+    }
+}
+
 /// How far a source has been read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,6 +39,9 @@ pub struct Progress {
     pub lost: Numbers,
     pub reread: Option<Reread>,
     pub retired: bool,
+    /// Its [`Family::topic`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
 }
 
 /// After a rewind: the records below `position` were committed before, up to the first that is newer than

@@ -1,6 +1,7 @@
 //! What the lake knows of one agent's stream of numbered events.
 
 use metricsd_schemas::id::StreamId;
+use metricsd_schemas::time::DAY_MS;
 use serde::{Deserialize, Serialize};
 
 use crate::file::is_default;
@@ -18,6 +19,15 @@ pub struct StreamKey {
 }
 
 impl StreamKey {
+    /// Of a stream that was rebuilt from the tables, whose rows do not name its topic. It counts for all topics.
+    pub(crate) fn rebuilt(stream: StreamId) -> Self {
+        Self { topic: String::new(), stream }
+    }
+
+    pub(crate) fn is_rebuilt(&self) -> bool {
+        self.topic.is_empty()
+    }
+
     /// Which part of the index holds the stream once it is archived.
     pub(crate) fn shard(&self) -> u8 {
         self.stream.0 as u8
@@ -133,6 +143,20 @@ impl Stream {
 
     pub(crate) fn is_silent(&self) -> bool {
         self.declared_silent > self.heard
+    }
+
+    /// Whether an operator has said that nothing more is to be expected of it.
+    pub(crate) fn is_given_up(&self) -> bool {
+        self.accepted_tail >= Some(self.next())
+    }
+
+    /// Whether it was heard in the day before `now`.
+    pub(crate) fn is_recent(&self, now: i64) -> bool {
+        now.saturating_sub(self.heard) <= DAY_MS
+    }
+
+    pub(crate) fn has_gaps(&self) -> bool {
+        !self.missing().is_empty()
     }
 
     /// Whether all of `numbers` were announced as parked.

@@ -27,22 +27,20 @@ impl Lake {
     ) -> Result<Outcome> {
         let follower = &mut *self.follower.lock().await;
         let mut lost_races = 0;
+        let mut last_unread = Vec::new();
         loop {
             self.read_new_entries(follower, None).await?;
             let actions = self.read(&mut plan);
             if actions.is_empty() {
                 return Ok(Outcome::Committed(self.position()));
             }
-            let restored = match self.archived_streams_in(&actions).await {
-                Ok(restored) => restored,
-                Err(error @ Error::Unreadable { .. }) => {
-                    // An index object is deleted once the log names its replacement.
-                    let position = self.position();
-                    self.read_new_entries(follower, None).await?;
-                    if self.position() > position { continue } else { return Err(error) }
-                }
-                Err(error) => return Err(error),
-            };
+            let (restored, unread) = self.archived_streams_in(&actions).await?;
+            // An index object is deleted once the log names its replacement. One that stays missing is damaged,
+            // and its streams count as new, as they do for `Lake::stream`.
+            if !unread.is_empty() && unread != last_unread {
+                last_unread = unread;
+                continue;
+            }
             let refusal = |(place, action)| Some((place, self.read(|s| s.check(action, &restored)).err()?));
             if let Some((place, cause)) = actions.iter().enumerate().find_map(refusal) {
                 return Ok(Outcome::Refused { place, cause });

@@ -5,10 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::state::{Action, Tip, format1};
 use crate::versioned::{Document, VERSION};
-use crate::{Lake, Result, layout};
+use crate::{DataFile, Lake, Result, layout};
 
 /// Holds the fields up to the token.
 const HEAD_BYTES: u64 = 128;
+
+/// More than are written between the naming of a file and its commit.
+const ENTRIES_SEARCHED: u64 = 256;
 
 /// Its actions take effect together or not at all.
 #[derive(Serialize, Deserialize)]
@@ -34,6 +37,19 @@ impl Entry {
             time: 0,
             actions: Vec::new(),
         }
+    }
+
+    /// As the state has it after this entry, which has this `number`.
+    fn file(&self, name: &str, number: u64) -> Option<DataFile> {
+        self.actions.iter().find_map(|action| {
+            let (files, appends) = match action {
+                Action::AddFiles { files, .. } => (files, true),
+                Action::Replace(replace) => (&replace.outputs, replace.appends),
+                _ => return None,
+            };
+            let file = files.iter().find(|file| file.name == name)?.clone();
+            Some(if appends { file.appended_by(number, self.time) } else { file })
+        })
     }
 
     pub fn encode(&self) -> Bytes {
@@ -77,11 +93,28 @@ impl Lake {
         Ok(String::from_utf8_lossy(&head).contains(&format!("\"token\":\"{}\"", tip.token)))
     }
 
+    /// What the entry that committed a file says of it, if the log still has that entry.
+    pub(crate) async fn file_as_committed(&self, name: &str) -> Result<Option<DataFile>> {
+        let Some(named_at) = layout::number_in(name) else { return Ok(None) };
+        for number in named_at..named_at.saturating_add(ENTRIES_SEARCHED) {
+            let found = match self.entry(number).await? {
+                None => break,
+                Some(StoredEntry::Void) => None,
+                Some(StoredEntry::Format1(entry)) => {
+                    entry.added_files().find(|file| file.name == name).cloned().map(DataFile::dated_by_name)
+                }
+                Some(StoredEntry::Chained(entry)) => entry.file(name, number),
+            };
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+
     /// For a cursor that release 0.1 stored: a position from which [`Lake::changes`] misses nothing. Its files
     /// count as appended when they were named, which is a moment before their entry.
     pub async fn position_in_format_1(&self, entry: u64) -> Result<u64> {
-        /// More than are written between the naming of a file and its commit.
-        const ENTRIES_SEARCHED: u64 = 256;
         let end = self.read(|state| state.format_1_length).min(entry + ENTRIES_SEARCHED);
         let mut position = entry;
         for number in entry..end {

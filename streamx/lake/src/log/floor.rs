@@ -9,7 +9,7 @@ use crate::versioned::Document;
 use crate::{Lake, Result, layout};
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Floor {
+pub(crate) struct Floor {
     pub version: u32,
     /// From 1.
     pub generation: u64,
@@ -26,7 +26,7 @@ impl Lake {
     }
 
     /// The present floor, if it is later than generation `known`.
-    pub(super) async fn floor_after(&self, known: u64) -> Result<Option<Floor>> {
+    pub(crate) async fn floor_after(&self, known: u64) -> Result<Option<Floor>> {
         let next = layout::floor_key(known + 1);
         if self.store.get(&next).await?.is_none() {
             return Ok(None);

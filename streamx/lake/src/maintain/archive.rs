@@ -1,10 +1,11 @@
 //! Keeps memory and start-up time flat: moves old streams, files and notes to the index.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use metricsd_schemas::time::DAY_MS;
+use metricsd_schemas::time::HOUR_MS;
 
 use crate::ingest::{Stream, StreamKey};
 use crate::layout::{ALL_HOURS, Hour};
@@ -14,6 +15,8 @@ use crate::{Lake, Result};
 
 /// Bounds a round's length while a lake of format 1 moves on.
 const MONTHS_A_ROUND: usize = 64;
+/// This long after an agent was last heard, the hours that it may have affected have their markers.
+const LAST_MARKER_MS: i64 = 3 * HOUR_MS;
 
 impl Lake {
     pub(super) async fn archive_if_due(&self) -> Result<()> {
@@ -36,11 +39,14 @@ impl Lake {
 
     async fn archive_streams(&self) -> Result<()> {
         let shards = self.read(|state| {
-            let now = state.clock.trusted(self.env.now());
-            let old = || state.streams.iter().filter(|(_, stream)| is_old(stream, now));
+            let enough = self.tuning.archive_streams_from;
             let mut shards = BTreeMap::<_, BTreeMap<StreamKey, Stream>>::new();
-            if old().count() >= self.tuning.archive_streams_from {
-                for (key, stream) in old() {
+            if state.streams.len() < enough {
+                return shards;
+            }
+            let old = old_streams(state, state.clock.trusted(self.env.now()), 2 * enough);
+            if old.len() >= enough {
+                for (key, stream) in old {
                     let shard = (key.shard(), state.stream_index.get(&key.shard()).cloned());
                     shards.entry(shard).or_default().insert(key.clone(), stream.clone());
                 }
@@ -133,7 +139,22 @@ fn month_name(table: &str, number: i64) -> String {
     format!("month {number} of the index of {table}")
 }
 
-/// Nothing more is expected of it, short of a resend.
-fn is_old(stream: &Stream, now: i64) -> bool {
-    (stream.is_sealed() && stream.missing().is_empty()) || now - stream.heard > DAY_MS
+/// The streams that may leave memory. Of those that have ended, up to `room` stay for the reports that read no
+/// index: first those that lack events, and then those of the last day, the newest first.
+fn old_streams(state: &State, now: i64, room: usize) -> Vec<(&StreamKey, &Stream)> {
+    let ended = state.streams.iter().filter(|(_, stream)| has_ended(stream, now));
+    let (mut wanted, mut old): (Vec<_>, Vec<_>) =
+        ended.partition(|(_, stream)| stream.is_recent(now) || stream.has_gaps());
+    if wanted.len() > room {
+        wanted.sort_by_cached_key(|(_, stream)| Reverse((stream.has_gaps(), stream.heard)));
+        old.extend(wanted.drain(room..));
+    }
+    old
+}
+
+/// No hour waits for it any more, and none that is about to be finished has to name its agent.
+fn has_ended(stream: &Stream, now: i64) -> bool {
+    let is_running = stream.is_open() && !stream.is_given_up();
+    let is_marked = now - stream.heard > LAST_MARKER_MS && (stream.is_silent() || !is_running);
+    !(is_running || stream.has_gaps()) || is_marked || !stream.is_recent(now)
 }

@@ -36,6 +36,12 @@ impl Appends {
         serde_json::Value::from_iter(differences).to_string()
     }
 
+    /// The first and the last.
+    pub fn entries(&self) -> Option<(u64, u64)> {
+        let entries = || self.0.iter().map(|&(_, entry)| entry);
+        entries().min().zip(entries().max())
+    }
+
     pub fn times_in(&self, entries: &Range<u64>) -> BTreeSet<i64> {
         self.0.iter().filter(|(_, entry)| entries.contains(entry)).map(|&(time, _)| time).collect()
     }

@@ -24,7 +24,7 @@ pub(crate) struct RowGroup {
 }
 
 impl RowGroup {
-    pub(super) fn encode(rows: Rows, columns: &[Column], times: TimeEncoding) -> Result<Self> {
+    pub(crate) fn encode(rows: Rows, columns: &[Column], times: TimeEncoding) -> Result<Self> {
         let event_times = || rows.columns.get(EVENT_TIME).into_iter().flatten().flat_map(|of| of.numbers());
         let oldest_event = event_times().min().unwrap_or(0);
         let newest_event = event_times().max().unwrap_or(0);

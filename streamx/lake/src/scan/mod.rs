@@ -14,6 +14,7 @@ use futures_util::future::try_join_all;
 
 pub use self::condition::Condition;
 use self::plan::Plan;
+pub(crate) use self::reader::arrow_schema;
 pub use self::reader::{Batches, FileReader};
 use crate::layout::Hour;
 pub use crate::parquet::Scalar;

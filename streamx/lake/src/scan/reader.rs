@@ -175,7 +175,7 @@ fn cut(spans: &[Span], range: &Range<u64>) -> Option<Bytes> {
 }
 
 /// INT96 is read as microseconds, since nanoseconds hold only the years from 1677 to 2262.
-pub(super) fn arrow_schema(parquet: &SchemaDescriptor) -> Result<Schema> {
+pub(crate) fn arrow_schema(parquet: &SchemaDescriptor) -> Result<Schema> {
     let in_micros = |field: &Arc<Field>| match field.data_type() {
         DataType::Timestamp(TimeUnit::Nanosecond, zone) => {
             Field::clone(field).with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))

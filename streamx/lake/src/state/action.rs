@@ -103,6 +103,7 @@ pub(crate) enum Action {
     },
     OpenSource {
         source: String,
+        topic: Option<String>,
     },
     AdvanceSource {
         source: String,
@@ -139,7 +140,13 @@ pub(crate) enum Action {
         streams: BTreeMap<StreamKey, Stream>,
         objects: Turnover,
     },
+    /// A shard was rebuilt, and has this many streams that lack events.
+    RecountLosses {
+        shard: u8,
+        streams: u64,
+    },
     ArchiveMonth(Box<ArchiveMonth>),
+    RecountTable(Recount),
     /// `index` lists the job's notes as they were at `listed_at`.
     ArchiveNotes {
         job: String,
@@ -208,11 +215,19 @@ pub(crate) struct Replace {
     pub rows_removed: u64,
     /// Whether the outputs hold new rows, and not those of the inputs.
     pub appends: bool,
+    /// The keys of files that the log never had, and whose rows the outputs hold. They go with the inputs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub strangers: Vec<String>,
 }
 
 impl Replace {
     pub fn keeps_rows(&self) -> bool {
         self.rows_removed == 0 && !self.appends && !self.outputs.is_empty()
+    }
+
+    /// Whether the hour had no files.
+    pub fn opens_hour(&self) -> bool {
+        self.inputs.is_empty() && self.kept.is_empty()
     }
 
     /// Only such a change can take the place of a swap that is under way: it needs none of that one's files.
@@ -234,6 +249,19 @@ pub(crate) struct ArchiveMonth {
     /// The hours of the days that were listed anew.
     pub hours: HoursOfMonth,
     pub objects: Turnover,
+}
+
+/// Makes a table's totals agree with an index that was rebuilt from its folders.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Recount {
+    pub table: String,
+    pub listed_at: u64,
+    /// The files that were not found.
+    pub lost: Extent,
+    /// By how much the count of files in milliseconds changes.
+    pub files_in_millis: i64,
+    /// The hours that the lost files may have been in, and whether each still has any.
+    pub hours: Vec<(Hour, bool)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

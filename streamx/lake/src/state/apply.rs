@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Action, Claim, Clock, Cut, Job, Replace, State, Step, Swap, Table, TableState, Tip};
+use super::{Action, Claim, Clock, Cut, Job, Recount, Replace, State, Step, Swap, Table, TableState, Tip};
 use crate::DataFile;
-use crate::ingest::Progress;
+use crate::ingest::{Progress, Stream, StreamKey};
 use crate::layout::Hour;
 
 /// Beyond these, a table's oldest removals are joined into one range.
@@ -80,15 +80,16 @@ impl State {
             }
 
             Action::RecordStream { key, news } => self.streams.entry(key.clone()).or_default().record(news),
-            Action::RestoreStream { key, stream } => {
-                self.streams.entry(key.clone()).or_default().merge(stream)
-            }
+            Action::RestoreStream { key, stream } => self.restore_stream(key, stream),
             Action::MarkSilent { keys } => {
                 for key in keys {
                     self.streams.entry(key.clone()).and_modify(|stream| stream.declare_silent(time));
                 }
             }
-            Action::OpenSource { source } => self.source(source).open(time),
+            Action::OpenSource { source, topic } => {
+                self.source(source).open(time);
+                self.source(source).topic.clone_from(topic);
+            }
             Action::AdvanceSource { source, advance } => self.source(source).advance(advance, time),
             Action::RetireSource { source } => self.source(source).retired = true,
             Action::AcceptLostOffsets { source } => self.source(source).lost.clear(),
@@ -104,10 +105,17 @@ impl State {
 
             Action::ArchiveStreams { shard, root, streams, .. } => {
                 self.stream_index.insert(*shard, root.clone());
-                for key in streams.keys() {
+                for (key, stream) in streams {
                     self.streams.remove(key);
+                    if stream.has_gaps() {
+                        *self.archived_losses.entry(*shard).or_default() += 1;
+                    }
                 }
             }
+            Action::RecountLosses { shard, streams } => {
+                self.archived_losses.insert(*shard, *streams);
+            }
+            Action::RecountTable(recount) => self.recount(recount),
             Action::ArchiveMonth(archive) => {
                 self.change_table(&archive.table, |table| table.archive(archive, entry));
             }
@@ -126,6 +134,19 @@ impl State {
                 }
             }
         }
+    }
+
+    fn restore_stream(&mut self, key: &StreamKey, stream: &Stream) {
+        if stream.has_gaps() && !self.streams.contains_key(key) {
+            self.archived_losses.entry(key.shard()).and_modify(|losses| *losses = losses.saturating_sub(1));
+        }
+        self.streams.entry(key.clone()).or_default().merge(stream);
+    }
+
+    fn recount(&mut self, recount: &Recount) {
+        let entry = self.length;
+        self.change_table(&recount.table, |table| table.recount(recount, entry));
+        recount.hours.iter().for_each(|(hour, _)| self.note_removal(&recount.table, *hour));
     }
 
     fn claim(&mut self, claim: &Claim) {
@@ -173,7 +194,7 @@ impl State {
             self.note_removal(&replace.table, replace.hour);
         }
         // No catalog has an hour that gets its first files.
-        let has_readers = !replace.inputs.is_empty() || self.swap(&replace.table, replace.hour).is_some();
+        let has_readers = !replace.opens_hour() || self.swap(&replace.table, replace.hour).is_some();
         let mut swap = Swap::begin(replace, has_readers && self.has_catalogs(), entry, time);
         let swaps = self.swaps.entry(replace.table.clone()).or_default();
         if let Some(earlier) = swaps.remove(&replace.hour) {

@@ -20,7 +20,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 pub use self::action::Claim;
-pub(crate) use self::action::{Action, ArchiveMonth, Marker, Replace};
+pub(crate) use self::action::{Action, ArchiveMonth, Marker, Recount, Replace};
 pub(crate) use self::catalog::Registration;
 pub(crate) use self::clock::Clock;
 pub(crate) use self::job::Job;
@@ -66,6 +66,9 @@ pub(crate) struct State {
     pub streams: BTreeMap<StreamKey, Stream>,
     /// By shard, the index object that leads to its archived streams.
     pub stream_index: BTreeMap<u8, String>,
+    /// By shard, how many of those lack events. That takes more losses than memory has room for.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub archived_losses: BTreeMap<u8, u64>,
 
     pub jobs: BTreeMap<String, Job>,
     pub objects: Objects,

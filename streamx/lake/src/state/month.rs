@@ -86,6 +86,11 @@ impl Month {
         self.deltas.keys().map(|hour| hour.day()).chain(self.format_1_days.keys().copied()).collect()
     }
 
+    /// The days that have files, or had some when it was archived. `number` is its own.
+    pub fn days(&self, number: i64) -> BTreeSet<i64> {
+        self.hours.iter(number).map(Hour::day).chain(self.unarchived_days()).collect()
+    }
+
     /// How much of it is in memory.
     pub fn weight(&self) -> usize {
         let files: usize = self.deltas.values().map(|delta| delta.added.len() + delta.removed.len()).sum();

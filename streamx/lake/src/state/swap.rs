@@ -55,6 +55,9 @@ pub(crate) struct Swap {
     pub incoming: Vec<String>,
     pub kept: Vec<String>,
     pub outgoing: Vec<String>,
+    /// The keys of other files to delete, whose rows have been adopted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub strangers: Vec<String>,
     pub superseded: Vec<Superseded>,
 }
 
@@ -90,6 +93,7 @@ impl Swap {
             incoming: replace.outputs.iter().map(|file| file.name.clone()).collect(),
             kept: replace.kept.clone(),
             outgoing: replace.inputs.clone(),
+            strangers: replace.strangers.clone(),
             superseded: Vec::new(),
         }
     }
@@ -105,6 +109,7 @@ impl Swap {
         }
         self.began = earlier.began;
         self.outgoing.extend(earlier.outgoing);
+        self.strangers.extend(earlier.strangers);
         self.superseded = earlier.superseded;
         self.superseded.push(Superseded { name: earlier.name, incoming: earlier.incoming, expires: false });
         if !self.has_side {
@@ -167,6 +172,7 @@ impl Swap {
                 self.deadline = None;
                 self.incoming.clear();
                 self.outgoing.clear();
+                self.strangers.clear();
                 self.superseded.retain(|earlier| !earlier.expires);
                 return self.uses_side || !self.superseded.is_empty();
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ArchiveMonth, Month, Replace};
+use super::{ArchiveMonth, Month, Recount, Replace};
 use crate::DataFile;
 use crate::layout::Hour;
 use crate::schema::Column;
@@ -94,7 +94,7 @@ impl TableState {
         self.summary.last_commit = Some(time);
         self.summary.last_append = entry;
         self.summary.files_in_millis += u64::from(is_in_millis);
-        self.add(DataFile { committed: time, first_entry: entry, last_entry: entry, ..file.clone() }, entry);
+        self.add(file.clone().appended_by(entry, time), entry);
         self.month(file.hour).loose.insert(file.hour);
         self.reopen(file.hour, entry);
     }
@@ -123,7 +123,7 @@ impl TableState {
         }
         self.leases.remove(&hour);
         self.last_swap = entry;
-        if replace.inputs.is_empty() {
+        if replace.opens_hour() {
             self.unseen.insert(hour);
         } else if replace.outputs.is_empty() {
             self.unseen.remove(&hour);
@@ -136,6 +136,22 @@ impl TableState {
             }
         }
         if !replace.keeps_rows() {
+            self.summary.last_removal = entry;
+            self.reopen(hour, entry);
+        }
+    }
+
+    pub(super) fn recount(&mut self, recount: &Recount, entry: u64) {
+        self.summary.rows = self.summary.rows.saturating_sub(recount.lost.rows);
+        self.summary.files = self.summary.files.saturating_sub(recount.lost.files as u64);
+        self.summary.bytes = self.summary.bytes.saturating_sub(recount.lost.bytes);
+        self.summary.files_in_millis =
+            self.summary.files_in_millis.saturating_add_signed(recount.files_in_millis);
+        for &(hour, has_files) in &recount.hours {
+            if !has_files && self.is_unchanged(hour, recount.listed_at) {
+                self.month(hour).hours.remove(hour);
+                self.month(hour).loose.remove(hour);
+            }
             self.summary.last_removal = entry;
             self.reopen(hour, entry);
         }

@@ -93,7 +93,11 @@ impl State {
             Action::ArchiveMonth(archive) => self.table_is(&archive.table, |table| {
                 table.summary.created == archive.created && table.archived < archive.listed_at
             }),
+            Action::RecountTable(recount) => {
+                self.table_is(&recount.table, |table| table.archived < recount.listed_at)
+            }
             Action::SetCompaction { .. }
+            | Action::RecountLosses { .. }
             | Action::ConfirmClock
             | Action::Published { .. }
             | Action::ReopenHour { .. }

@@ -80,17 +80,17 @@ fn sync_folders(root: &Path, path: &Path) -> io::Result<()> {
 }
 
 /// Passes over the paths before `first`.
-fn walk(root: &Path, folder: &Path, first: &Path, found: &mut Vec<Listed>) -> io::Result<()> {
+fn walk(root: &Path, folder: &Path, first: &Path, visit: &mut impl FnMut(Listed)) -> io::Result<()> {
     for entry in unless_missing(folder.read_dir())?.into_iter().flatten() {
         let path = entry?.path();
         if path < first {
             continue;
         }
         match unless_missing(path.metadata())? {
-            Some(metadata) if metadata.is_dir() => walk(root, &path, first, found)?,
+            Some(metadata) if metadata.is_dir() => walk(root, &path, first, visit)?,
             Some(metadata) => {
                 let key = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into_owned();
-                found.push(Listed { key, bytes: metadata.len(), modified: metadata.mtime() * 1000 });
+                visit(Listed { key, bytes: metadata.len(), modified: metadata.mtime() * 1000 });
             }
             None => {}
         }
@@ -199,11 +199,28 @@ impl Store for DirectoryStore {
         self.list_from(prefix, "").await
     }
 
+    async fn list_each(&self, prefix: &str, visit: &mut (dyn FnMut(Listed) + Send)) -> StoreResult<()> {
+        const KEYS_AHEAD: usize = 1024;
+        let (sender, mut found) = tokio::sync::mpsc::channel(KEYS_AHEAD);
+        let walking = self.run("list", prefix, move |root, folder| {
+            walk(root, folder, root, &mut |object| {
+                // Nobody listens once the caller has given up.
+                let _ = sender.blocking_send(object);
+            })
+        });
+        let visiting = async {
+            while let Some(object) = found.recv().await {
+                visit(object);
+            }
+        };
+        tokio::join!(walking, visiting).0
+    }
+
     async fn list_from(&self, prefix: &str, first: &str) -> StoreResult<Vec<Listed>> {
         let first = first.to_owned();
         self.run("list", prefix, move |root, folder| {
             let mut found = Vec::new();
-            walk(root, folder, &root.join(first), &mut found).map(|()| found)
+            walk(root, folder, &root.join(first), &mut |object| found.push(object)).map(|()| found)
         })
         .await
     }

@@ -98,6 +98,12 @@ pub trait Store: Send + Sync {
     /// Everything under a prefix that is empty or ends in `/`, in any order.
     async fn list(&self, prefix: &str) -> StoreResult<Vec<Listed>>;
 
+    /// Like [`Store::list`], for more keys than memory should hold.
+    async fn list_each(&self, prefix: &str, visit: &mut (dyn FnMut(Listed) + Send)) -> StoreResult<()> {
+        self.list(prefix).await?.into_iter().for_each(visit);
+        Ok(())
+    }
+
     /// Like [`Store::list`] for a prefix with no folders in it, without the keys that sort before `first`.
     async fn list_from(&self, prefix: &str, first: &str) -> StoreResult<Vec<Listed>> {
         let mut listed = self.list(prefix).await?;

@@ -67,6 +67,31 @@ impl S3Store {
         StoreError { action, place: format!("{}/{key}{at}", self.location), cause }
     }
 
+    async fn list_after(
+        &self,
+        prefix: &str,
+        after: Option<String>,
+        visit: &mut (dyn FnMut(Listed) + Send),
+    ) -> StoreResult<()> {
+        let request = self.client.list_objects_v2().bucket(&self.bucket).prefix(self.key(prefix));
+        let mut pages = request.set_start_after(after).into_paginator().send();
+        while let Some(page) = pages.next().await {
+            let page = page.map_err(|error| self.error("list", prefix, explain(error)))?;
+            let objects = page.contents().iter().filter_map(|object| {
+                // Engines leave keys that end in a slash, to stand for folders.
+                let key =
+                    object.key()?.strip_prefix(&self.prefix).filter(|key| !key.ends_with('/'))?.to_owned();
+                Some(Listed {
+                    key,
+                    bytes: object.size()? as u64,
+                    modified: object.last_modified()?.secs() * 1000,
+                })
+            });
+            objects.for_each(&mut *visit);
+        }
+        Ok(())
+    }
+
     async fn read(&self, key: &str, range: Option<String>) -> StoreResult<Option<Bytes>> {
         let request = self.client.get_object().bucket(&self.bucket).key(self.key(key)).set_range(range);
         let bytes = match request.send().await {
@@ -238,25 +263,15 @@ impl Store for S3Store {
         true
     }
 
+    async fn list_each(&self, prefix: &str, visit: &mut (dyn FnMut(Listed) + Send)) -> StoreResult<()> {
+        self.list_after(prefix, None, visit).await
+    }
+
     async fn list_from(&self, prefix: &str, first: &str) -> StoreResult<Vec<Listed>> {
         // S3 starts after a key, and a shorter one sorts before.
         let before_first = first.char_indices().last().map(|(last, _)| self.key(&first[..last]));
-        let request = self.client.list_objects_v2().bucket(&self.bucket).prefix(self.key(prefix));
-        let request = request.set_start_after(before_first);
-        let (mut pages, mut found) = (request.into_paginator().send(), Vec::new());
-        while let Some(page) = pages.next().await {
-            let page = page.map_err(|error| self.error("list", prefix, explain(error)))?;
-            found.extend(page.contents().iter().filter_map(|object| {
-                // Engines leave keys that end in a slash, to stand for folders.
-                let key =
-                    object.key()?.strip_prefix(&self.prefix).filter(|key| !key.ends_with('/'))?.to_owned();
-                Some(Listed {
-                    key,
-                    bytes: object.size()? as u64,
-                    modified: object.last_modified()?.secs() * 1000,
-                })
-            }));
-        }
+        let mut found = Vec::new();
+        self.list_after(prefix, before_first, &mut |object| found.push(object)).await?;
         found.retain(|object| *object.key >= *first);
         Ok(found)
     }

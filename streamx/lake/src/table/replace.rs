@@ -26,6 +26,9 @@ pub struct Replacement {
     inputs: Option<Vec<DataFile>>,
     outputs: Vec<DataFile>,
     rows_removed: u64,
+    /// Whether the outputs hold new rows, and not those of the inputs.
+    appends: bool,
+    strangers: Vec<String>,
 }
 
 impl Replacement {
@@ -37,7 +40,7 @@ impl Replacement {
         let last_entry = inputs.iter().map(|file| file.last_entry).max().unwrap_or(0);
         let describe = |file| DataFile { merged: true, committed, first_entry, last_entry, ..file };
         let outputs = outputs.into_iter().map(describe).collect();
-        Self { inputs: Some(inputs), rows_removed, ..Self::of_hour(table, hour, outputs) }
+        Self { inputs: Some(inputs), rows_removed, appends: false, ..Self::of_hour(table, hour, outputs) }
     }
 
     /// Whatever the hour has gives way to the new rows in the staged `outputs`.
@@ -49,7 +52,25 @@ impl Replacement {
             inputs: None,
             outputs,
             rows_removed: 0,
+            appends: true,
+            strangers: Vec::new(),
         }
+    }
+
+    /// The staged `outputs` hold the rows of the files at the keys `strangers`, and take the place of those and
+    /// of the hour's `missing` files. Their rows count as new only if they are more than the missing ones.
+    pub(crate) fn of_strangers(
+        table: &Table,
+        hour: Hour,
+        strangers: Vec<String>,
+        missing: Vec<DataFile>,
+        outputs: Vec<DataFile>,
+    ) -> Self {
+        let replacement = match Extent::of(&missing).rows.checked_sub(Extent::of(&outputs).rows) {
+            Some(rows_removed) => Self::of_files(table, missing, outputs, rows_removed),
+            None => Self { inputs: Some(missing), ..Self::of_hour(table, hour, outputs) },
+        };
+        Self { strangers, ..replacement }
     }
 
     fn staged_keys(&self) -> impl Iterator<Item = String> {
@@ -158,7 +179,7 @@ impl Lake {
         if is_outdated || (inputs.is_empty() && outputs.is_empty()) {
             return Ok(None);
         }
-        if inputs.is_empty() && outputs.len() == 1 {
+        if inputs.is_empty() && outputs.len() == 1 && replacement.strangers.is_empty() {
             return Ok(Some(Action::AddFiles { table: table.clone(), created, files: outputs.clone() }));
         }
         let taken = Extent::of(&inputs);
@@ -176,15 +197,16 @@ impl Lake {
             keeps_loose_files: kept.iter().any(|file| !file.merged),
             kept: kept.into_iter().map(|file| file.name).collect(),
             outputs: outputs.clone(),
-            rows_removed: if named.is_some() { replacement.rows_removed } else { taken.rows },
-            appends: named.is_none(),
+            rows_removed: if replacement.appends { taken.rows } else { replacement.rows_removed },
+            appends: replacement.appends,
+            strangers: replacement.strangers.clone(),
         };
         let has_swap = self.read(|state| state.swap(table, hour).is_some());
         if has_swap && !replace.takes_whole_hour() {
             return Ok(None);
         }
         // One delete changes a folder at a stroke, and needs no guard.
-        if has_swap || replace.inputs.len() + outputs.len() > 1 {
+        if has_swap || replace.inputs.len() + replace.strangers.len() + outputs.len() > 1 {
             replace.swap = self.stage(GUARD_TEXT.into()).await?;
         }
         Ok(Some(Action::Replace(Box::new(replace))))

@@ -8,7 +8,7 @@ use streamx_lake::{Error, Lake};
 
 use crate::{Clock, HOUR, add, adding, maintain, new_lake, stage, stored};
 
-async fn pass_days(lake: &Lake, clock: &Clock, days: usize) {
+pub async fn pass_days(lake: &Lake, clock: &Clock, days: usize) {
     for _ in 0..days {
         clock.pass(DAY_MS);
         add(lake, HOUR).await;

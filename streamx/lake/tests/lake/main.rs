@@ -1,11 +1,14 @@
 //! A lake in a folder, on a clock that the test sets.
 
+mod audit;
 mod changes;
+mod fleet;
 mod log;
 mod merge;
 mod model;
 mod notes;
 mod remove;
+mod repair;
 mod scan;
 mod streams;
 mod swaps;

@@ -8,7 +8,7 @@ use streamx_lake::ingest::{Numbers, Stream, StreamKey};
 use streamx_lake::layout::INDEX;
 use streamx_lake::{Append, Error};
 
-use crate::{maintain, new_lake, stored};
+use crate::{Clock, maintain, new_lake, stored};
 
 /// All in one shard.
 fn key(number: u128) -> StreamKey {
@@ -18,7 +18,7 @@ fn key(number: u128) -> StreamKey {
 fn recording(numbers: std::ops::Range<u128>) -> Append {
     let mut append = Append::default();
     let ids = Numbers::from_iter(std::iter::once(0..10));
-    let news = Stream { ids, sealed_at: Some(10), heard: -10 * DAY_MS, ..Stream::default() };
+    let news = Stream { ids, sealed_at: Some(10), ..Stream::default() };
     numbers.for_each(|number| append.record_stream(key(number), news.clone()));
     append
 }
@@ -26,7 +26,9 @@ fn recording(numbers: std::ops::Range<u128>) -> Append {
 #[tokio::test]
 async fn a_resend_is_refused_before_and_after_its_shard_has_branched() {
     let folder = tempfile::tempdir().unwrap();
-    let lake = new_lake(&folder, Arc::default()).await;
+    let clock = Arc::new(Clock::default());
+    clock.pass(10 * DAY_MS);
+    let lake = new_lake(&folder, clock).await;
     for (numbers, objects) in [(0..200, 1), (200..400, 65), (400..401, 65)] {
         lake.append(recording(numbers.clone())).await.unwrap();
         maintain(&lake).await;

@@ -5,7 +5,7 @@ use metricsd_schemas::heartbeat::HEARTBEAT_TYPE;
 use metricsd_schemas::id::StreamId;
 use metricsd_schemas::record::{Envelope, RecordWriter};
 use streamx_lake::env::{Env, SystemEnv};
-use streamx_lake::ingest::Advance;
+use streamx_lake::ingest::{Advance, Family};
 use streamx_lake::schema::Timestamps;
 use streamx_lake::{ALL_HOURS, store};
 use tokio::time::sleep;
@@ -59,7 +59,7 @@ impl Rig {
         let (reader, feed) = feed::connect();
         tokio::spawn(Worker::new(lake.clone(), settings, feed).run(CancellationToken::new()));
         let sources = vec![Source { name: "source".into(), topic: "topic".into() }];
-        let families = vec![("source".into(), vec!["source".into()])];
+        let families = vec![Family::of_one("source")];
         reader.notices.send(Notice::Assigned(Assignment { sources, families })).unwrap();
         sleep(MINUTE / 2).await;
         Self { lake, reader, sent: 0, _folder: folder }

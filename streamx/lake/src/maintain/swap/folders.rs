@@ -54,7 +54,8 @@ impl Lake {
             self.clear_swap(it, &earlier.name, &earlier.incoming).await?;
         }
         all(swap.incoming.iter().map(|name| self.bring_home(it, name))).await?;
-        self.store.delete_all(swap.outgoing.iter().map(|name| it.home_key(name)).collect()).await?;
+        let outgoing = swap.outgoing.iter().map(|name| it.home_key(name));
+        self.store.delete_all(outgoing.chain(swap.strangers.clone()).collect()).await?;
 
         let earlier_guards =
             swap.superseded.iter().map(|earlier| layout::guard_key(table, *hour, &earlier.name));

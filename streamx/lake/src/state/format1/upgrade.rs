@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Day, bit};
+use crate::ingest::Progress;
 use crate::layout::{self, ALL_HOURS, Hour};
 use crate::schema::{Origin, Timestamps};
 use crate::state::{
@@ -11,6 +12,8 @@ use crate::state::{
 
 /// Release 0.1 kept a catalog's position as that of a source with such a name.
 const CATALOG: &str = "catalog/";
+/// It knew a part of a topic by a name that starts like this, and goes on with the topic's.
+const PARTITION: &str = "kafka/";
 /// It knew an imported table by a note with such a key.
 const IMPORT: &str = "import/";
 
@@ -42,7 +45,9 @@ impl super::State {
                 };
                 state.catalogs.insert(catalog.to_owned(), registration);
             } else {
-                state.sources.insert(name.clone(), progress.clone());
+                let partition = name.strip_prefix(PARTITION).and_then(|rest| rest.split_once('/'));
+                let topic = partition.map(|(topic, _)| topic.to_owned());
+                state.sources.insert(name.clone(), Progress { topic, ..progress.clone() });
             }
         }
         for (name, table) in &self.tables {
@@ -119,6 +124,7 @@ impl super::State {
             incoming: Vec::new(),
             kept: Vec::new(),
             outgoing: Vec::new(),
+            strangers: Vec::new(),
             superseded: Vec::new(),
         }
     }

@@ -10,6 +10,7 @@ use anyhow::Result;
 use metricsd_schemas::record::Record;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use streamx_lake::ingest::Family;
 use tokio::runtime::Handle;
 
 use super::group::Membership;
@@ -165,11 +166,12 @@ impl<'a> Session<'a> {
     fn announce(&mut self) {
         (self.mode, self.batch) = (Mode::AwaitingPositions, Batch::default());
         let sources = self.partitions.iter().map(|partition| partition.source.clone()).collect();
-        let families = self.topics.iter().map(|(topic, description)| {
-            (
-                family(topic),
-                (0..description.partitions).map(|number| source_name(topic, description, number)).collect(),
-            )
+        let families = self.topics.iter().map(|(topic, description)| Family {
+            prefix: family(topic),
+            sources: (0..description.partitions)
+                .map(|number| source_name(topic, description, number))
+                .collect(),
+            topic: Some(topic.clone()),
         });
         drop(self.feed.notices.send(Notice::Assigned(Assignment { sources, families: families.collect() })));
     }
