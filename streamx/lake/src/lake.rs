@@ -149,6 +149,19 @@ impl Lake {
         self.commit_idempotent(plan).await
     }
 
+    /// Makes sure that release 0.1 commits no more. Until then, [`Lake::changes`] can miss its latest files.
+    pub async fn leave_format_1(&self) -> Result<()> {
+        let is_due = |state: &State| state.length > 0 && state.length == state.format_1_length;
+        if !self.read(is_due) {
+            return Ok(());
+        }
+        // Any entry of format 2 will do, and this one changes nothing.
+        self.commit_idempotent(|state| {
+            Vec::from_iter(is_due(state).then_some(Action::SetCompaction { on: false }))
+        })
+        .await
+    }
+
     /// Whether this machine's clock is so far ahead of the log's that nothing is deleted on its word.
     pub fn doubts_clock(&self) -> bool {
         self.read(|state| state.clock.doubts(self.env.now()))

@@ -40,7 +40,7 @@ pub(crate) struct Flush {
 }
 
 impl Flush {
-    /// On [`streamx_lake::Error::Conflict`], nothing of it is in the lake.
+    /// On [`streamx_lake::Error::Conflict`], only the log can say how far the sources are committed.
     pub async fn commit(self, lake: Arc<Lake>) -> Result<()> {
         let Self { files, time_encoding, streams, advances, oldest_received } = self;
         let started = lake.env.now();

@@ -25,7 +25,7 @@ pub struct Audit {
     /// Compare the files' sizes only, without reading them
     #[arg(long)]
     quick: bool,
-    /// Stop reporting what is lost of this agent, source, file or folder, or trust the `clock`; deletes altered files; repeatable
+    /// Stop reporting what is lost of this agent, source, file or folder, forget this catalog, or trust the `clock`; deletes altered files; repeatable
     #[arg(long, value_name = "NAME")]
     accept: Vec<String>,
     /// Rebuild the objects of the index that are missing or damaged

@@ -25,13 +25,14 @@ struct Losses {
     /// The hours whose markers may name their agents.
     doubted_hours: BTreeSet<Hour>,
     sources: Vec<String>,
+    catalogs: Vec<String>,
     /// By table and hour, and then by name.
     files: BTreeMap<(String, Hour), BTreeMap<String, DataFile>>,
     clock: bool,
 }
 
 impl Lake {
-    /// Each name is an agent's, a source's, that of a file or its folder, or `clock`. Nothing is done unless all
+    /// Each name is an agent's, a source's, a catalog's, that of a file or its folder, or `clock`. Nothing is done unless all
     /// have something to accept. Files leave their tables by a swap. Returns what they held.
     pub async fn accept(&self, names: &[String], lateness: Duration, grace: Duration) -> Result<Extent> {
         let mut losses = Losses::default();
@@ -39,6 +40,8 @@ impl Lake {
         for name in names.iter().map(|name| name.trim()).filter(|name| !agents.contains(name)) {
             if self.source(name).is_some_and(|source| !source.lost.is_empty()) {
                 losses.sources.push(name.to_owned());
+            } else if self.has_catalog(name) {
+                losses.catalogs.push(name.to_owned());
             } else if name.eq_ignore_ascii_case(CLOCK) {
                 losses.clock = true;
             } else {
@@ -60,7 +63,9 @@ impl Lake {
         self.commit_idempotent(|state| {
             let sources =
                 losses.sources.iter().map(|source| Action::AcceptLostOffsets { source: source.clone() });
-            sources.chain(reopen(state, &losses.doubted_hours)).collect()
+            let catalogs =
+                losses.catalogs.iter().map(|catalog| Action::ForgetCatalog { catalog: catalog.clone() });
+            sources.chain(catalogs).chain(reopen(state, &losses.doubted_hours)).collect()
         })
         .await?;
         let mut removed = Extent::default();

@@ -126,6 +126,7 @@ impl Lake {
         match self.try_commit(plan).await? {
             Outcome::Committed(_) => self.follow_up(&rewrite).await.map(|()| true),
             Outcome::Refused { .. } => self.discard(&rewrite).await.map(|()| false),
+            Outcome::InDoubt => Ok(false),
         }
     }
 }

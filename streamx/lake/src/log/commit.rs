@@ -8,8 +8,6 @@ use crate::state::{Action, State};
 use crate::versioned::VERSION;
 use crate::{Error, Lake, Result, layout};
 
-const IN_DOUBT: &str = "this process fell behind the log's floor, and cannot tell whether its entry counted";
-
 /// What is known of a commit. After an error, nothing is: the entry may or may not be in the log.
 #[must_use]
 pub(crate) enum Outcome {
@@ -17,6 +15,17 @@ pub(crate) enum Outcome {
     Committed(u64),
     /// The action at `place` does not hold, and nothing was written.
     Refused { place: usize, cause: String },
+    /// The writer was below the floor. Its entry may have counted, so it must publish and delete nothing.
+    InDoubt,
+}
+
+impl Outcome {
+    /// For a caller who can only redo its work from the log.
+    pub fn doubt() -> Error {
+        Error::Conflict(
+            "this process fell behind the log's floor, and cannot tell whether its entry counted".into(),
+        )
+    }
 }
 
 impl Lake {
@@ -47,8 +56,11 @@ impl Lake {
             }
             let restores = restored.into_iter().map(|(key, stream)| Action::RestoreStream { key, stream });
             let number = self.position();
-            if self.write_entry(follower, number, self.next_entry(restores.chain(actions).collect())).await? {
-                return Ok(Outcome::Committed(number + 1));
+            let entry = self.next_entry(restores.chain(actions).collect());
+            match self.write_entry(follower, number, entry).await? {
+                Some(true) => return Ok(Outcome::Committed(number + 1)),
+                Some(false) => {}
+                None => return Ok(Outcome::InDoubt),
             }
             // Spreads rivals out, so that each try is not one more race between all of them.
             let spread = 1 << (lost_races + 3).min(9);
@@ -62,6 +74,7 @@ impl Lake {
         match self.try_commit(plan).await? {
             Outcome::Committed(_) => Ok(()),
             Outcome::Refused { cause, .. } => Err(Error::Conflict(cause)),
+            Outcome::InDoubt => Err(Outcome::doubt()),
         }
     }
 
@@ -71,9 +84,10 @@ impl Lake {
         mut plan: impl FnMut(&State) -> Vec<Action> + Send,
     ) -> Result<()> {
         loop {
-            match self.commit(&mut plan).await {
-                Err(Error::Conflict(cause)) if cause == IN_DOUBT => {}
-                result => return result,
+            match self.try_commit(&mut plan).await? {
+                Outcome::Committed(_) => return Ok(()),
+                Outcome::Refused { cause, .. } => return Err(Error::Conflict(cause)),
+                Outcome::InDoubt => {}
             }
         }
     }
@@ -111,16 +125,16 @@ impl Lake {
         })
     }
 
-    /// Tries for a number until it is known who got it. True if `entry` did.
-    async fn write_entry(&self, follower: &mut Follower, number: u64, entry: Entry) -> Result<bool> {
+    /// Tries for a number until it is known who got it. True if `entry` did, and `None` if that cannot be known.
+    async fn write_entry(&self, follower: &mut Follower, number: u64, entry: Entry) -> Result<Option<bool>> {
         let won = match self.race_for(follower, number, &entry).await {
             Err(restored @ Error::Restored(_)) => {
                 self.make_void(number, &entry).await?;
                 return Err(restored);
             }
-            other => other?.ok_or_else(|| Error::Conflict(IN_DOUBT.into()))?,
+            other => other?,
         };
-        if won && (number + 1).is_multiple_of(self.tuning.snapshot_every_entries) {
+        if won == Some(true) && (number + 1).is_multiple_of(self.tuning.snapshot_every_entries) {
             self.chores.ask_for_snapshot();
         }
         Ok(won)

@@ -12,7 +12,7 @@ impl Lake {
     /// Cuts the log at the entry of its last cut, if that is old enough.
     pub(crate) async fn truncate_if_due(&self) -> Result<()> {
         let cut = self.read(|state| state.cut);
-        let age = self.env.now().saturating_sub(cut.time);
+        let age = self.read(|state| state.clock.trusted(self.env.now())).saturating_sub(cut.time);
         if cut.entry == 0 || age < self.tuning.keep_entries.as_millis() as i64 {
             return Ok(());
         }

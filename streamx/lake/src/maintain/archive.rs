@@ -60,18 +60,23 @@ impl Lake {
         self.commit_archives(Vec::from_iter(writes)).await
     }
 
-    /// Once enough has gathered, the heaviest months, until little is left.
+    /// Those of format 1, whose index may hide an hour, and the others once enough has gathered. Heaviest first.
     fn months_due(&self, state: &State) -> Vec<(String, i64)> {
-        let months = state.tables.iter().flat_map(|(name, table)| {
-            table.months.iter().map(move |(number, month)| (month.weight(), name, *number))
-        });
-        let mut months = Vec::from_iter(months.filter(|(weight, ..)| *weight > 0));
-        if months.iter().map(|(weight, ..)| weight).sum::<usize>() < self.tuning.archive_files_from {
-            return Vec::new();
-        }
-        months.retain(|(_, table, number)| !self.chores.is_resting(&month_name(table, *number)));
-        months.sort_unstable_by(|one, other| other.cmp(one));
-        months.into_iter().take(MONTHS_A_ROUND).map(|(_, table, number)| (table.clone(), number)).collect()
+        let all = || {
+            let tables = state.tables.iter();
+            tables.flat_map(|(name, table)| {
+                table.months.iter().map(move |(number, month)| (name, *number, month))
+            })
+        };
+        let is_heavy =
+            all().map(|(.., month)| month.weight()).sum::<usize>() >= self.tuning.archive_files_from;
+        let due =
+            all().filter(|(.., month)| !month.format_1_days.is_empty() || (is_heavy && month.weight() > 0));
+        let mut due = Vec::from_iter(
+            due.filter(|(table, number, _)| !self.chores.is_resting(&month_name(table, *number))),
+        );
+        due.sort_by_cached_key(|(.., month)| Reverse(month.weight()));
+        due.into_iter().take(MONTHS_A_ROUND).map(|(table, number, _)| (table.clone(), number)).collect()
     }
 
     async fn archive_months(&self, months: Vec<(String, i64)>) -> Result<()> {

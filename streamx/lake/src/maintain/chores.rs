@@ -107,7 +107,7 @@ impl Lake {
         TakeOver::Stalled(waits, limit)
     }
 
-    /// A damaged object stops only the work that needs it: that is named in a warning, and rests for a while.
+    /// A damaged object, or an hour that will not hold still, stops only the work that needs it: that is named in a warning, and rests for a while.
     pub(crate) async fn unless_set_back<T>(
         &self,
         name: &str,
@@ -117,7 +117,7 @@ impl Lake {
             return Ok(None);
         }
         match work.await {
-            Err(error @ Error::Unreadable { .. }) => {
+            Err(error @ (Error::Unreadable { .. } | Error::Busy(_))) => {
                 tracing::warn!("the upkeep of {name} is held up: {error}");
                 self.chores.rest(name, SETBACK);
                 Ok(None)

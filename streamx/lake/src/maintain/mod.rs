@@ -50,6 +50,7 @@ impl Lake {
     /// One round of all upkeep but compaction. It waits for nothing, and costs little when nothing is due.
     pub async fn maintain(&self, duties: &Duties) -> Result<()> {
         self.catch_up().await?;
+        self.leave_format_1().await?;
         let takes_over = self.stalled_work(duties.is_worker);
         unless_outdated(self.advance_swaps(&takes_over).await)?;
         unless_outdated(self.publish(|name, _, _| takes_over.includes(name)).await)?;
@@ -80,7 +81,7 @@ impl Lake {
 /// The next round starts from what the log then says.
 fn unless_outdated(result: Result<()>) -> Result<()> {
     match result {
-        Err(Error::Conflict(_) | Error::Busy(_)) => Ok(()),
+        Err(Error::Conflict(_)) => Ok(()),
         other => other,
     }
 }

@@ -83,6 +83,10 @@ pub(crate) enum Action {
         position: u64,
         except: BTreeSet<String>,
     },
+    /// An operator knows that it is out of use, and that its partitions may point at nothing.
+    ForgetCatalog {
+        catalog: String,
+    },
     RetireCatalog {
         catalog: String,
     },

@@ -17,7 +17,7 @@ impl State {
         self.tip = Some(Tip { number: self.length, token: token.to_owned() });
         self.clock.tick(time);
         if self.cut.entry == 0 && self.length >= self.permanent_entries() {
-            self.cut = Cut { generation: 0, entry: self.length, time };
+            self.cut = Cut { generation: 0, entry: self.length, time: self.clock.trusted(time) };
         }
         for action in actions {
             self.apply_action(action, time);
@@ -41,7 +41,9 @@ impl State {
                 self.micros |= *on;
             }
             Action::ConfirmClock => self.clock = Clock::at(time),
-            Action::CutLog { generation } => self.cut = Cut { generation: *generation, entry, time },
+            Action::CutLog { generation } => {
+                self.cut = Cut { generation: *generation, entry, time: self.clock.trusted(time) };
+            }
 
             Action::ClaimColumns(claim) => self.claim(claim),
             Action::AddFiles { table, files, .. } => {
@@ -74,6 +76,9 @@ impl State {
 
             Action::ConfirmCatalog { catalog, position, except } => {
                 self.catalogs.entry(catalog.clone()).or_default().confirm(*position, except, time);
+            }
+            Action::ForgetCatalog { catalog } => {
+                self.catalogs.remove(catalog);
             }
             Action::RetireCatalog { catalog } => {
                 self.catalogs.entry(catalog.clone()).or_default().retired = true

@@ -41,6 +41,8 @@ pub(crate) struct Swap {
     pub phase: Phase,
     pub keeps_rows: bool,
     pub grace_ms: i64,
+    /// False if it began with no catalog, and is then only `Homing`. A purge that release 0.1 began has no
+    /// side folder either, and is `Aside` while its hour is empty.
     pub has_side: bool,
     /// Whether any file is in the side folder, or will be.
     pub uses_side: bool,
@@ -121,6 +123,10 @@ impl Swap {
     /// its rows may be those very rows, written anew. So it comes home with the swap's own files.
     pub(super) fn note_late_file(&mut self, name: &str) {
         self.uses_side = self.has_side;
+        if !self.has_side {
+            // The file has nowhere to wait, so the old ones must go now.
+            self.phase = Phase::Homing;
+        }
         if self.shows_old_rows() && self.phase != Phase::Homing {
             self.incoming.push(name.to_owned());
         }

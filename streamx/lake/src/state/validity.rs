@@ -102,6 +102,7 @@ impl State {
             | Action::Published { .. }
             | Action::ReopenHour { .. }
             | Action::ConfirmCatalog { .. }
+            | Action::ForgetCatalog { .. }
             | Action::RetireCatalog { .. }
             | Action::RestoreStream { .. }
             | Action::MarkSilent { .. }

@@ -74,6 +74,7 @@ impl Lake {
                 self.follow_up(&actions).await?;
                 Ok(position)
             }
+            Outcome::InDoubt => Err(Outcome::doubt()),
             Outcome::Refused { cause, .. } => {
                 self.discard(&actions).await?;
                 Err(Error::Conflict(cause))

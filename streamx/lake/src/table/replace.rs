@@ -89,6 +89,7 @@ impl Lake {
             let actions = [&with.0[..], std::slice::from_ref(&action)].concat();
             match self.try_commit(|_| actions.clone()).await? {
                 Outcome::Committed(position) => return self.follow_up(&actions).await.map(|()| position),
+                Outcome::InDoubt => return Err(Outcome::doubt()),
                 Outcome::Refused { place, cause: refusal } => {
                     cause = refusal;
                     self.discard_guards(&[action]).await?;
@@ -188,7 +189,7 @@ impl Lake {
             created,
             hour,
             listed_at,
-            swap: self.new_object_name(),
+            swap: String::new(),
             grace_ms: grace.as_millis().try_into().unwrap_or(i64::MAX),
             taken,
             taken_in_millis: self.read(|state| inputs.iter().filter(|file| state.is_in_millis(file)).count())
@@ -205,10 +206,7 @@ impl Lake {
         if has_swap && !replace.takes_whole_hour() {
             return Ok(None);
         }
-        // One delete changes a folder at a stroke, and needs no guard.
-        if has_swap || replace.inputs.len() + replace.strangers.len() + outputs.len() > 1 {
-            replace.swap = self.stage(GUARD_TEXT.into()).await?;
-        }
+        replace.swap = self.stage(GUARD_TEXT.into()).await?;
         Ok(Some(Action::Replace(Box::new(replace))))
     }
 

@@ -34,6 +34,19 @@ async fn old_entries_go_and_the_lake_opens_without_them_or_its_latest_snapshot()
 }
 
 #[tokio::test]
+async fn a_clock_that_was_once_far_ahead_does_not_put_off_the_next_cut() {
+    let folder = tempfile::tempdir().unwrap();
+    let clock = Arc::<Clock>::default();
+    let lake = new_lake(&folder, clock.clone()).await;
+    clock.pass(400 * DAY_MS);
+    maintain(&lake).await;
+    clock.pass(-400 * DAY_MS);
+    let later_entry = layout::entry_key(lake.position() + 1);
+    pass_days(&lake, &clock, 7).await;
+    assert!(!stored(&lake, LOG).await.contains(&later_entry));
+}
+
+#[tokio::test]
 async fn a_process_that_slept_through_a_cut_passes_over_a_ghost() {
     let folder = tempfile::tempdir().unwrap();
     let clock = Arc::<Clock>::default();
@@ -50,6 +63,8 @@ async fn a_process_that_slept_through_a_cut_passes_over_a_ghost() {
         assert!(lake.store.create(&key, bytes).await.unwrap());
     }
 
+    let outdated = stage(&sleeper, HOUR, 1).await;
+    assert!(matches!(sleeper.append(adding(&sleeper, &outdated)).await, Err(Error::Conflict(_))));
     add(&sleeper, HOUR).await;
     lake.catch_up().await.unwrap();
     assert_eq!(lake.table("t").unwrap().rows, 8);

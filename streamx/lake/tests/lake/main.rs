@@ -3,6 +3,7 @@
 mod audit;
 mod changes;
 mod fleet;
+mod format_1;
 mod log;
 mod merge;
 mod model;

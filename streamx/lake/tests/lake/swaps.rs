@@ -154,7 +154,8 @@ async fn a_side_folder_stays_for_a_catalog_that_was_left_pointing_at_it() {
     }
     assert_eq!(stored(&lake, MOVING).await.len(), 1);
 
-    confirm(&lake).await;
+    lake.accept(&[CATALOG.into()], Duration::ZERO, Duration::ZERO).await.unwrap();
+    maintain(&lake).await;
     clock.pass(HOUR_MS);
     maintain(&lake).await;
     assert!(is_tidy(&lake).await);

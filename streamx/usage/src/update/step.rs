@@ -66,6 +66,7 @@ impl<'a> Updater<'a> {
     /// Steps until it has read what the lake held at the start, and nothing else is due.
     pub async fn catch_up(&mut self) -> Result<()> {
         self.lake.catch_up().await?;
+        self.lake.leave_format_1().await?;
         self.step_until(self.lake.position()).await?;
         self.outcome.waiting = self.progress.held().count() as u64;
         self.outcome.rebuild_pending = !self.progress.doomed_tables.is_empty();
@@ -82,7 +83,7 @@ impl<'a> Updater<'a> {
             self.version = None;
             match error {
                 // A rival has committed first, or has changed an hour that was being read or dropped.
-                Error::Conflict(_) | Error::Replaced(_) | Error::Busy(_) => self.lake.catch_up().await?,
+                Error::Conflict(_) | Error::Replaced(_) => self.lake.catch_up().await?,
                 error => return Err(error),
             }
         }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use self::due::Asker;
 use crate::layout::Hour;
 use crate::merge::merge;
-use crate::state::{Action, State};
+use crate::state::{Action, State, TableState};
 use crate::{DataFile, Error, Extent, Lake, Replacement, Result};
 
 /// Every worker holds every swap in memory until it ends, so a backlog is taken on in parts.
@@ -70,6 +70,12 @@ fn has_room_for_swaps(state: &State) -> bool {
 impl Lake {
     /// The next part of what a table has to merge now. Hours that have a swap are left until that has ended.
     pub async fn hours_to_compact(&self, table: &str) -> Result<Vec<Due>> {
+        let is_of_format_1 =
+            |table: &TableState| table.months.values().any(|month| !month.format_1_days.is_empty());
+        if self.read(|state| state.tables.get(table).is_some_and(is_of_format_1)) {
+            // That shows the hours which release 0.1 has hidden.
+            self.archive_table(table).await?;
+        }
         self.find_work(&[table.to_owned()], Asker::Command).await
     }
 

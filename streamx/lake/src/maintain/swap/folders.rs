@@ -48,7 +48,10 @@ impl Lake {
             self.store.delete(&layout::marker_key(table, *hour)).await?;
         }
         let guard = layout::guard_key(table, *hour, &swap.name);
-        self.store.copy(&layout::staged_key(&swap.name), &guard).await?;
+        // One copy or one delete changes a folder at a stroke.
+        if swap.incoming.len() + swap.outgoing.len() + swap.strangers.len() > 1 {
+            self.store.copy(&layout::staged_key(&swap.name), &guard).await?;
+        }
 
         for earlier in swap.superseded.iter().filter(|earlier| earlier.expires) {
             self.clear_swap(it, &earlier.name, &earlier.incoming).await?;

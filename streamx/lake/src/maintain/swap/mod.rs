@@ -160,7 +160,10 @@ impl Lake {
         }
         for action in retired {
             if let Action::RetireCatalog { catalog } = action {
-                tracing::warn!("{catalog} has not been updated for a day; old files no longer wait for it");
+                tracing::warn!(
+                    "{catalog} has not been updated for a day; old files no longer wait for it, except side \
+                     folders that it points at; if it is out of use, run `streamx audit --accept {catalog}`"
+                );
             }
         }
         Ok(())
