@@ -87,3 +87,27 @@ impl EventFile {
         FILE_WORK + self.table.work(self.file.rows as usize)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(first_entry: u64, last_entry: u64, rows: usize) -> EventFile {
+        let file = DataFile { first_entry, last_entry, rows: rows as u64, ..DataFile::default() };
+        EventFile { table: EventTable::Trino, file }
+    }
+
+    /// A sender whose clock stands still gives one hour rows of every entry.
+    #[test]
+    fn a_file_that_spans_a_backlog_of_any_length_is_read_a_few_times() {
+        for entries in [100, 10_000] {
+            let spanning = entries as usize * STEP_WORK / 2;
+            let others = (1..entries).map(|entry| file(entry, entry, STEP_WORK));
+            let files = [file(0, entries, spanning)].into_iter().chain(others).collect();
+            let backlog = Backlog { entries: 0..entries, files };
+            assert_eq!(backlog.cut(1, 0), Some(2));
+            let starts = std::iter::successors(Some(0), |&start| backlog.cut(start, spanning));
+            assert_eq!(starts.count(), 3);
+        }
+    }
+}

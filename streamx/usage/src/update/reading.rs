@@ -62,7 +62,7 @@ impl<'a> Reading<'a> {
     }
 
     fn is_full(&self) -> bool {
-        self.work > STEP_WORK
+        self.work >= STEP_WORK
     }
 
     /// At the window's end, it closes the window and moves the cursor there.

@@ -151,34 +151,25 @@ async fn an_update_goes_on_after_its_entries_have_been_cut() {
     assert_eq!(fixture.queries().await, expected);
 }
 
-/// A sender whose clock stands still gives one hour rows of every entry.
 #[tokio::test]
-async fn a_file_that_spans_the_whole_backlog_is_read_a_few_times() {
+async fn most_files_of_a_merged_backlog_are_read_once() {
     let fixture = Fixture::new().await;
-    for hour in 0..12 {
-        let mut flush = Flush::default();
-        for query in 0..9000 {
-            flush.hive(&format!("q{hour}-{query}"), START + hour * HOUR_MS, "FINISHED");
-        }
-        for _ in 0..12_000 {
-            flush.spark_task(fastrand::i64(0..), START);
-        }
-        fixture.wait(HOUR_MS);
-        fixture.commit(flush).await;
+    for number in 0..120 {
+        round(&fixture, number, 1).await;
+        fixture.wait(57 * MINUTE_MS);
     }
     compact(&fixture.lake).await;
-    let stored: u64 = fixture.lake.tables().iter().map(|table| table.bytes).sum();
+    let files: u64 = fixture.lake.tables().iter().map(|table| table.files).sum();
     let (lake, store) = fixture.watched(None).await;
-    assert_eq!(update(&lake).await.queries_added, 12 * 9000);
-    assert!(store.bytes.load(Relaxed) < 4 * stored);
+    assert_eq!(update(&lake).await.queries_added, 13 * 120);
+    assert!(store.reads.load(Relaxed) < files + files / 10);
 }
 
 #[tokio::test]
 async fn a_report_lists_an_hour_again_whose_files_have_gone() {
     let fixture = Fixture::new().await;
-    let mut expected = Queries::new();
     for number in 0..9 {
-        expected.extend(round(&fixture, number, 5).await);
+        round(&fixture, number, 5).await;
         fixture.wait(16 * MINUTE_MS);
         update(&fixture.lake).await;
     }

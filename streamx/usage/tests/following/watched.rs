@@ -1,4 +1,4 @@
-//! A store that counts what is read of the tables' files, and lets a rival act before one of those reads.
+//! A store that counts the reads of the tables' files, and lets a rival act before one of those reads.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,12 +22,11 @@ pub struct Watched {
     /// With the number of the read that it comes before.
     event: Option<(u64, Event)>,
     pub reads: AtomicU64,
-    pub bytes: AtomicU64,
 }
 
 impl Watched {
     pub fn new(rival: Arc<Lake>, event: Option<(u64, Event)>) -> Arc<Self> {
-        Arc::new(Self { rival, event, reads: AtomicU64::new(0), bytes: AtomicU64::new(0) })
+        Arc::new(Self { rival, event, reads: AtomicU64::new(0) })
     }
 }
 
@@ -44,7 +43,6 @@ impl Store for Watched {
     async fn get_range(&self, key: &str, range: Range<u64>) -> StoreResult<Option<Bytes>> {
         if key.ends_with(".parquet") {
             let number = self.reads.fetch_add(1, Relaxed);
-            self.bytes.fetch_add(range.end - range.start, Relaxed);
             match self.event.as_ref().filter(|(before, _)| *before == number) {
                 Some((_, Event::Compaction)) => {
                     let rival = self.rival.clone();
