@@ -1,4 +1,4 @@
-"""Damaged files, strangers' files and rivals stop neither the update nor a report that can do without them."""
+"""Damaged files, strangers and rivals stop neither the update nor a report that can do without them."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -89,6 +89,10 @@ def test_a_damaged_file_of_queries_stops_only_what_needs_its_rows(standalone: Pi
     eventually(lambda: lake.report("usage", "columns")["queries"] == 4, "the update to go on")
     eventually(lambda: f"go on without queries/dt=2026-03-01/hour=10/{file.name}" in agent.log, "its warning")
 
+    streamx("audit", "--accept", str(file.relative_to(lake.folder)), "--lake", lake.location)
+    eventually(lambda: lake.report("usage", "columns")["queries"] == 2, "the summaries to lose its rows")
+    assert lake.report("usage", "queues")["queries"] == 2
+
 
 def test_alerts_go_on_without_a_damaged_file_of_node_events(standalone: Pipeline) -> None:
     agent, lake = standalone.local(), standalone.lake
@@ -115,20 +119,16 @@ def test_a_strangers_success_file_has_no_effect(standalone: Pipeline, content: s
     assert lake.report("usage", "columns")["queries"] == 1
 
 
-def rebuild_repeatedly(lake: Lake, count: int) -> None:
+def test_a_rebuild_finishes_beside_other_updates(standalone: Pipeline) -> None:
+    agent, lake, count = standalone.local(), standalone.lake, 30
+    standalone.serve()
+    derive(agent, lake, "trino", [trino(f"q{hour}", second=3600 * hour) for hour in range(count)])
     for _ in range(4):
-        done = streamx("usage", "update", "--rebuild", "--lake", lake.location, env=lake.env)
+        done = streamx("usage", "update", "--rebuild", "--lake", lake.location)
         assert done.returncode == 0, done.stderr
         assert lake.report("usage", "columns")["queries"] == count
         eventually(lambda: lake.count("queries") == count, "the rows in their folders")
     assert [lake.count(table) for table in DERIVED] == [count, 2 * count, 5 * count]
-
-
-def test_a_rebuild_finishes_beside_other_updates(standalone: Pipeline) -> None:
-    agent, lake = standalone.local(), standalone.lake
-    standalone.serve()
-    derive(agent, lake, "trino", [trino(f"q{hour}", second=3600 * hour) for hour in range(30)])
-    rebuild_repeatedly(lake, 30)
 
 
 @pytest.mark.parametrize("catalog", ["glue"], indirect=True)
@@ -136,7 +136,15 @@ def test_a_rebuild_finishes_beside_a_worker_with_a_catalog(pipeline: Pipeline, c
     agent, lake = pipeline.agent(), pipeline.lake
     pipeline.worker(*catalog.flags)
     pipeline.serve()
-    derive(agent, lake, "trino", [trino(f"q{hour}", second=3600 * hour) for hour in range(2)])
-    catalog.wait_for_hours("queries", "2026-03-01T10", "2026-03-01T11")
-    rebuild_repeatedly(lake, 2)
-    catalog.wait_for_hours("queries", "2026-03-01T10", "2026-03-01T11")
+    for name in "ab":
+        derive(agent, lake, "trino", [trino(f"{name}{hour}", second=3600 * hour) for hour in range(3)])
+    # One hour waits out the grace period of its expiry, and the others that of their compaction.
+    for table in ("trino_query_completed", *DERIVED):
+        lake.report("drop", table, "--to", "2026-03-01T11", "--grace", "1h", "--yes")
+    eventually(lambda: len(lake.keys("_moving/queries")) >= 2, "the hours to be merged")
+
+    assert streamx("usage", "update", "--rebuild", "--lake", lake.location, env=lake.env).returncode == 0
+    catalog.wait_for_hours("queries", "2026-03-01T11", "2026-03-01T12")
+    kept = "SELECT count(*), count(DISTINCT query_id) FROM t WHERE hour > '10'"
+    eventually(lambda: lake.query("queries", kept) == [(4, 4)], "the rows in their folders")
+    assert lake.report("usage", "columns")["queries"] == 4

@@ -36,8 +36,8 @@ impl Update {
         let outcome = update::once(&lake, self.settings).await?;
         ensure!(
             !outcome.rebuild_pending,
-            "the old tables are dropped, but their files wait for a worker to drop them from the catalogs; \
-             `streamx usage update` goes on from there"
+            "the old tables are dropped, but their files wait for a worker to drop them from the catalogs, \
+             or for an earlier drop's grace period; `streamx usage update` goes on from there"
         );
         self.format.print(&outcome, || describe(&outcome))?;
         Ok(ExitCode::SUCCESS)

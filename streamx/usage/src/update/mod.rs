@@ -25,6 +25,7 @@ use tokio::time::{Instant, sleep};
 
 use self::progress::Progress;
 use self::step::{Commit, Updater};
+use crate::engines::EventTable;
 use crate::unread::Unread;
 use crate::{DERIVED_TABLES, Query};
 
@@ -59,7 +60,7 @@ pub struct Outcome {
     pub repeats: u64,
     /// Queries that have ended, and wait for events that are missing or for another try.
     pub waiting: u64,
-    /// Whether a rebuild waits for the catalogs to let go of the old files.
+    /// Whether a rebuild waits for the old files to go.
     pub rebuild_pending: bool,
     /// Files that are missing or damaged.
     pub passed_over: Vec<Unread>,
@@ -88,9 +89,14 @@ pub async fn once(lake: &Lake, settings: Settings) -> Result<Outcome> {
     Ok(outcome)
 }
 
-/// How many hours of the derived tables still have files in their folders that have left the tables.
+/// How many hours' folders still have dropped files of the derived tables, beside which a rebuild would put new ones.
+/// An hour without events gets none, so a rebuild need not wait out the grace period of the last to expire.
 fn hours_with_old_files(lake: &Lake) -> usize {
-    lake.swaps().iter().filter(|swap| swap.has_old_files && DERIVED_TABLES.contains(&&*swap.table)).count()
+    let has_events = |hour| EventTable::all().any(|table| lake.has_hour(table.name(), hour));
+    let mut swaps = lake.swaps();
+    swaps
+        .retain(|swap| swap.has_old_files && DERIVED_TABLES.contains(&&*swap.table) && has_events(swap.hour));
+    swaps.len()
 }
 
 /// Updates until the future is dropped, which is safe at any point. Failures are logged and tried again, except
