@@ -82,14 +82,15 @@ def _commit(log: Path, number: int, day: date) -> None:
     """Adds a file to the day, as another process would. See docs/formats.md."""
     start = (day - date(1970, 1, 1)).days * DAY_SECONDS * 1000
     name = f"{number:012}-{uuid.uuid4().hex}"
-    file = {"name": name, "hour": start // 3_600_000, "rows": 1, "bytes": 1 << 20, "crc32": 0}
+    file = {"name": name, "hour": start // 3_600_000, "rows": 1, "bytes": 1 << 20, "crc32": 0, "micros": True}
     files = [file | {"oldest_event": start, "newest_event": start}]
     actions = [
         {"add_files": {"table": "events", "created": 1, "files": files}},
         {"published": {"names": [name]}},
     ]
-    entry = json.loads((log / f"{0:020}.json").read_text()) | {"actions": actions}
-    (log / "next").write_text(json.dumps(entry))
+    last = json.loads((log / f"{number - 1:020}.json").read_text())
+    entry = last | {"token": uuid.uuid4().hex, "previous": last["token"], "actions": actions}
+    (log / "next").write_text(json.dumps(entry, separators=(",", ":")))
     (log / "next").rename(log / f"{number:020}.json")
     folder = os.open(log, os.O_RDONLY)
     os.fsync(folder)
@@ -118,7 +119,7 @@ def _assignments(server: Server, days: list[date], hours: int) -> None:
     )
 
 
-def _catalog(folder: Path, hours: int, repeat: int) -> None:
+def _many_partitions(folder: Path, hours: int, repeat: int) -> None:
     lake, log, files = Lake(folder / "lake"), folder / "lake/_streamx/log", hours * 10
     subprocess.run([BINARIES / "sim", "partitions", lake.folder, f"--hours={hours}"], check=True)
     os.sync()
@@ -141,7 +142,8 @@ def _catalog(folder: Path, hours: int, repeat: int) -> None:
         for span in (6, 12, 24, 72):
             _assignments(client.server, [day for day in days if (last - day).days > 2], span)
         costs = []
-        for number, (day, target) in enumerate(zip(days, ranges, strict=True), len(list(log.iterdir()))):
+        length = int(max(log.iterdir()).stem) + 1
+        for number, (day, target) in enumerate(zip(days, ranges, strict=True), length):
             _commit(log, number, day)
             costs.append(client.plan(target, 241))
         delta = _report("One day, just after a commit to it", costs)
@@ -190,7 +192,7 @@ def _footers(folder: Path, place: str, lake: Lake) -> None:
 
 def run(options: argparse.Namespace) -> None:
     print(f"{'':<58}{'median ms':>10}{'p95 ms':>10}{'CPU ms':>10}{'runs':>6}")
-    _catalog(options.scratch / "catalog", options.hours, min(options.repeat, options.hours // 24))
+    _many_partitions(options.scratch / "partitions", options.hours, min(options.repeat, options.hours // 24))
     _footers(options.scratch / "folder", "Folder", Lake(options.scratch / "folder/lake"))
     with Minio(options.scratch / "s3") as s3:
         _footers(options.scratch / "minio", "MinIO", Lake.on_s3(options.scratch / "minio/lake", s3.exports))
