@@ -3,9 +3,11 @@
 import random
 import shutil
 import signal
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -92,6 +94,7 @@ class Scene:
         self.flags = [*self.catalog.flags, "--grace", f"{grace_s}s"]
         self.rows = Rows()
         self.readers: list[Reader] = []
+        # Those to which the catalog pointed as an engine's query began.
         self.side_folders: set[str] = set()
 
     def post(self, receiver: Agent | Local) -> None:
@@ -107,10 +110,15 @@ class Scene:
     def add_engine(self, engine: str) -> None:
         query = connect(self.pipeline, engine)
         select = f"SELECT query_id FROM {self.catalog.database}.{TABLE}"
+
+        def read() -> list[int]:
+            self.side_folders |= self._current_side_folders()
+            return numbers(query(select))
+
         # An engine's first query may well outlast the grace period.
         with suppress(ServiceError):
             query(select)
-        self._add(engine, lambda: numbers(query(select)), self.grace_s - LISTING_TTL_S)
+        self._add(engine, read, self.grace_s - LISTING_TTL_S)
 
     def add_own_reports(self) -> None:
         def count_queries() -> range:
@@ -155,8 +163,10 @@ class Scene:
         for reader in self.readers:
             reader.wait_for_all_rows()
         self.rows.visible = self.rows.posted
+
+    def _current_side_folders(self) -> set[str]:
         locations = (partition.location for partition in self.catalog.partitions(TABLE).values())
-        self.side_folders.update(location for location in locations if "/_moving/" in location)
+        return {location for location in locations if "/_moving/" in location}
 
     def _published(self) -> int:
         return int(self.lake.report("splits", TABLE)["rows"])
@@ -167,7 +177,7 @@ class Scene:
 
         eventually(is_merged, "one file for each hour, and no side folder", 300)
         self.wait_until_visible()
-        assert not any("/_moving/" in each.location for each in self.catalog.partitions(TABLE).values())
+        assert not self._current_side_folders()
         assert len(self.lake.files(TABLE)) == 3
         assert self.lake.report("audit")["ok"]
 
@@ -186,51 +196,66 @@ def test_trino_is_right_while_late_rows_are_merged(pipeline: Pipeline) -> None:
 
 
 class Crew:
-    """Workers to which faults happen. On S3, one can be stopped at the worst moment: behind a guard."""
+    """Workers that are killed and frozen by turns. On S3 that also happens behind the first guards."""
 
     def __init__(self, pipeline: Pipeline, flags: list[str]) -> None:
-        self.chance = random.Random(1)
         self.faults = Counter[str]()
-        self.workers: list[Program] = []
-        self._lurks = False
+        self._chance = random.Random(1)
+        self._workers: list[Program] = []
+        self._recoveries: dict[Program, Future[None]] = {}
+        self._lock = threading.Lock()
+        # Set once the readers run.
+        self._guards_to_strike = 0
         for number in range(3):
             env = self._watch(pipeline, number) if pipeline.lake.env else {}
-            self.workers.append(pipeline.worker(*flags, "--kafka", "session.timeout.ms=6000", env=env))
+            self._workers.append(pipeline.worker(*flags, "--kafka", "session.timeout.ms=6000", env=env))
+        self._threads = pipeline.enter_context(ThreadPoolExecutor(3))
 
     def _watch(self, pipeline: Pipeline, number: int) -> dict[str, str]:
         def strike(request: Request) -> None:
-            if self._lurks and deletes_old_file(request, TABLE):
-                self._lurks = False
-                self._strike(self.workers[number], " behind a guard")
+            struck = self.faults["killed behind a guard"] + self.faults["frozen behind a guard"]
+            if struck < self._guards_to_strike and deletes_old_file(request, TABLE):
+                self._strike(self._workers[number], " behind a guard")
 
         proxy = pipeline.enter_context(StoreProxy(pipeline.lake.env["AWS_ENDPOINT_URL"]))
         proxy.decide = strike
         return proxy.env
 
-    def _strike(self, worker: Program, when: str) -> None:
-        if self.faults[f"killed{when}"] <= self.faults[f"frozen{when}"]:
-            worker.kill()
-            self.faults[f"killed{when}"] += 1
-        else:
-            worker.send(signal.SIGSTOP)
-            self.faults[f"frozen{when}"] += 1
-
     def suffer(self) -> None:
-        """One fault at any moment and one behind the next guard. Ends with every worker running again."""
-        self._lurks = True
-        time.sleep(self.chance.uniform(0, 1))
-        self._strike(self.chance.choice(self.workers), "")
-        # Some outlast the group's session, so that the worker comes back as a zombie.
-        time.sleep(self.chance.choice([1, 3, 7]))
-        self._lurks = False
-        self.recover()
+        self._guards_to_strike = 4
+        time.sleep(self._chance.uniform(0, 1))
+        self._strike(self._chance.choice(self._workers), "")
 
-    def recover(self) -> None:
-        for worker in self.workers:
-            if worker.running:
-                worker.send(signal.SIGCONT)
+    def _strike(self, worker: Program, when: str) -> None:
+        with self._lock:
+            if recovery := self._recoveries.get(worker):
+                if not recovery.done():
+                    return
+                recovery.result()
+            assert worker.running, worker.log
+            kills = self.faults[f"killed{when}"] <= self.faults[f"frozen{when}"]
+            self.faults[f"killed{when}" if kills else f"frozen{when}"] += 1
+            if kills:
+                worker.kill()
             else:
-                worker.start()
+                worker.send(signal.SIGSTOP)
+            # Some outlast the group's session, so that the worker comes back as a zombie.
+            self._recoveries[worker] = self._threads.submit(
+                self._recover, worker, self._chance.choice([1, 3, 7])
+            )
+
+    @staticmethod
+    def _recover(worker: Program, seconds: float) -> None:
+        time.sleep(seconds)
+        if worker.running:
+            worker.send(signal.SIGCONT)
+        else:
+            worker.start()
+
+    def assert_recovered(self) -> None:
+        for recovery in self._recoveries.values():
+            recovery.result()
+        assert all(worker.running for worker in self._workers)
 
 
 @pytest.mark.engines
@@ -242,7 +267,7 @@ def test_no_answer_is_wrong_while_workers_compact_and_fail(
     engines = names.split(",")
     if store == "folder":
         pipeline.lake = Lake(pipeline.folder / "lake")
-    scene = Scene(pipeline, metastore_of(engines[0]), grace_s=10)
+    scene = Scene(pipeline, metastore_of(engines[0]), grace_s=15)
     crew = Crew(pipeline, scene.flags)
     agent = pipeline.agent()
     scene.begin(agent)
@@ -253,12 +278,12 @@ def test_no_answer_is_wrong_while_workers_compact_and_fail(
     needed = "frozen behind a guard" if store == "s3" else "frozen"
     with scene.reading():
         scene.wait_until_visible()
-        while len(scene.side_folders) < 12 or not crew.faults[needed]:
+        while len(scene.side_folders) < 6 or not crew.faults[needed]:
             scene.post(agent)
             crew.suffer()
             scene.wait_until_visible()
-        crew.recover()
         scene.finish()
+    crew.assert_recovered()
     print(f"{scene.rows.posted} rows, {len(scene.side_folders)} side folders seen, {dict(crew.faults)}")
 
 

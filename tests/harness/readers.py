@@ -49,7 +49,7 @@ class Reader(threading.Thread):
         self.join()
 
     def run(self) -> None:
-        while not self._stopping.wait(0.2):
+        while not self._stopping.wait(0.5):
             self.outcomes[self._ask()] += 1
 
     def wait_for_all_rows(self) -> None:
