@@ -23,6 +23,8 @@ pub struct Bucket {
     /// When each staged object was written, by name.
     pub staged_at: BTreeMap<String, i64>,
     pub restored_at: Option<i64>,
+    /// The entries that processes from before the restore have written since.
+    pub strays: Vec<String>,
 }
 
 /// The lake and its catalog at one instant.
@@ -35,7 +37,14 @@ pub struct Backup {
 impl Bucket {
     pub fn new(world: Arc<World>, oracle: Option<Oracle>) -> Arc<Mutex<Self>> {
         let objects = Objects::new();
-        Arc::new(Mutex::new(Self { world, objects, oracle, staged_at: BTreeMap::new(), restored_at: None }))
+        Arc::new(Mutex::new(Self {
+            world,
+            objects,
+            oracle,
+            staged_at: BTreeMap::new(),
+            restored_at: None,
+            strays: Vec::new(),
+        }))
     }
 
     pub fn oracle(&mut self) -> &mut Oracle {
@@ -93,7 +102,10 @@ impl Bucket {
     /// Also deletes what the backup lacks.
     pub fn restore(&mut self, backup: Backup) {
         self.objects = backup.objects;
-        self.oracle = backup.oracle;
+        let later = std::mem::replace(&mut self.oracle, backup.oracle);
+        if let Some(later) = later {
+            self.oracle().removals.keep_unfinished_of(later.removals);
+        }
         self.restored_at = Some(self.world.now());
     }
 

@@ -12,6 +12,9 @@ use streamx_lake::layout::Hour;
 use streamx_lake::maintain::Duties;
 use streamx_lake::{Lake, Tuning, store};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 enum Command {
     /// Run the fault scenario once per seed

@@ -173,10 +173,15 @@ impl Store for SimStore {
         let is_spared = self.is_spared(key);
         let key = key.to_owned();
         let create = move |bucket: &mut Bucket| {
-            let is_void = key.starts_with(layout::FLOORS) && is_spared(bucket);
-            (bucket.get(&key).is_none() && !is_void).then(|| change(bucket, Some(bytes)))
+            let is_outdated = is_spared(bucket);
+            if bucket.get(&key).is_some() || (is_outdated && key.starts_with(layout::FLOORS)) {
+                return false;
+            }
+            change(bucket, Some(bytes));
+            bucket.strays.extend(is_outdated.then_some(key));
+            true
         };
-        let created = self.request(create).await?.is_some();
+        let created = self.request(create).await?;
         self.world.count(if created { "conditional writes that won" } else { LOST_RACES }, 1);
         Ok(created)
     }

@@ -2,11 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
+use crate::layout::{self, Hour};
 use crate::state::{Action, State};
-use crate::store::Listed;
-use crate::{Lake, Result, layout};
+use crate::store::{Listed, REQUESTS_AT_ONCE};
+use crate::{Lake, Result};
+
+const MARKERS_CHECKED: usize = 32;
 
 impl Lake {
     pub(super) async fn sweep_if_due(&self) -> Result<()> {
@@ -16,7 +20,20 @@ impl Lake {
         }
         *self.chores.sweep_due.lock() = Some(now + self.tuning.abandoned_after / 2);
         self.sweep_side_folders().await?;
+        self.reopen_lost_markers().await?;
         self.sweep_own_folder().await
+    }
+
+    /// A swap that removes rows deletes the hour's marker. If that delete lands late, it hits the marker of the
+    /// hour's later rows.
+    async fn reopen_lost_markers(&self) -> Result<()> {
+        let looks = stream::iter(self.read(marked_after_removal)).map(|(table, hour)| async move {
+            let marker = self.store.get(&layout::marker_key(&table, hour)).await?;
+            Result::<_>::Ok(marker.is_none().then_some(Action::ReopenHour { table, hour }))
+        });
+        let lost: Vec<_> = looks.buffered(REQUESTS_AT_ONCE).try_collect().await?;
+        self.commit_each(&Vec::from_iter(lost.into_iter().flatten())).await?;
+        Ok(())
     }
 
     /// A side folder is written only after the entry that begins its swap, so one without a swap is a late copy.
@@ -65,6 +82,18 @@ impl Lake {
         })
         .await
     }
+}
+
+/// Of each table, the hours that lost rows last and should have a marker again.
+fn marked_after_removal(state: &State) -> BTreeSet<(String, Hour)> {
+    let mut marked = BTreeSet::new();
+    for (name, removals) in &state.removals {
+        let Some(table) = state.tables.get(name) else { continue };
+        let hours = removals.iter().rev().flat_map(|(hours, _)| table.hours(hours));
+        let is_marked = |hour: &Hour| !table.unmarked.contains_key(hour) && !state.is_marking(name, *hour);
+        marked.extend(hours.filter(is_marked).take(MARKERS_CHECKED).map(|hour| (name.clone(), hour)));
+    }
+    marked
 }
 
 /// The state has forgotten which of the index objects and notes before its last sweep are in use.

@@ -160,3 +160,21 @@ async fn a_side_folder_stays_for_a_catalog_that_was_left_pointing_at_it() {
     maintain(&lake).await;
     assert!(is_tidy(&lake).await);
 }
+
+#[tokio::test]
+async fn a_late_file_is_never_beside_removed_rows() {
+    let folder = tempfile::tempdir().unwrap();
+    let clock = Arc::<Clock>::default();
+    let lake = new_lake(&folder, clock.clone()).await;
+    confirm(&lake).await;
+    let old = [add(&lake, HOUR).await];
+    lake.remove("t", &ALL_HOURS, DEFAULT_GRACE).await.unwrap();
+    let late = [add(&lake, HOUR).await];
+    confirm(&lake).await;
+    assert_eq!(stored(&lake, "t/").await, old);
+    assert_eq!(through_catalog(&lake).await, late);
+
+    clock.pass(HOUR_MS);
+    maintain(&lake).await;
+    assert_eq!(stored(&lake, "t/").await, late);
+}

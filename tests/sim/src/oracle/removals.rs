@@ -41,6 +41,11 @@ impl Removals {
         self.commands.entry(began).and_modify(|command| command.ended = Some(now));
     }
 
+    /// A command that runs while the lake is restored may go on in the restored lake.
+    pub fn keep_unfinished_of(&mut self, later: Self) {
+        self.commands.extend(later.commands.into_iter().filter(|(_, command)| command.ended.is_none()));
+    }
+
     fn commands_on(&self, partition: &str) -> impl Iterator<Item = (&i64, &Command)> {
         self.commands.iter().filter(move |(_, command)| partition.starts_with(&command.prefix))
     }

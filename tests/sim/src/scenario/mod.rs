@@ -154,6 +154,10 @@ impl Scenario {
                     self.world.count("processes that noticed a restore", 1);
                     self.restart(index);
                 }
+                // The log stops at a stray entry until its writer has made it void.
+                Some(Ok(Err(Error::Unreadable { key, .. }))) if self.bucket.lock().strays.contains(&key) => {
+                    self.restart(index);
+                }
                 Some(Ok(Ok(()))) if !matches!(role, Role::Worker(_)) => {}
                 Some(ended) => bail!("{role:?}@{index} ended: {ended:?}"),
             }
@@ -188,7 +192,8 @@ impl Scenario {
 
     fn disturb_processes(&mut self) {
         let chosen = self.world.pick(0..self.processes.len() as u64) as usize;
-        if self.world.fault("processes that were killed", 15) {
+        // One that dies between writing a stray entry and making it void leaves that to an operator.
+        if !self.processes[chosen].store.is_outdated() && self.world.fault("processes that were killed", 15) {
             self.restart(chosen);
         }
         // They wake at about the same place in the log, and can find what another has just written there.

@@ -89,13 +89,7 @@ impl Lake {
         let prepared = Vec::from_iter(prepared.into_iter().flatten());
         let actions = Vec::from_iter(prepared.iter().map(Move::action));
         let mut held = self.commit_each(&actions).await?.into_iter();
-        let (made, late): (Vec<_>, Vec<_>) = prepared.into_iter().partition(|_| held.next() == Some(true));
-
-        // A late worker may have deleted the marker of the hour's later rows.
-        let unmarked = late.into_iter().filter(|it| it.step == Step::Homed && !it.swap.keeps_rows);
-        let reopen = |it: Move| Action::ReopenHour { table: it.table, hour: it.hour };
-        self.commit_each(&Vec::from_iter(unmarked.map(reopen))).await?;
-        Ok(made)
+        Ok(prepared.into_iter().filter(|_| held.next() == Some(true)).collect())
     }
 
     fn next_step(
