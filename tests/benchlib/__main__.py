@@ -12,6 +12,7 @@ from servicelib.support import CHECKOUT
 # A suite is a module with a docstring, `add_arguments(parser)` and `run(options)`. Besides its own
 # arguments, `options` has `data` (a folder or None) and `scratch` (an empty folder, removed afterwards).
 SUITES = {
+    "compact": ".compact.suite",
     "import": ".mysql_import",
     "pipeline": ".pipeline.suite",
     "scheduling": ".scheduling",

@@ -41,7 +41,7 @@ def settings(name: str, pipeline: Pipeline, **values: object) -> str:
     return string.Template(Path(__file__).with_name(name).read_text()).substitute(lake.env | places | values)
 
 
-def _warm_cpu_seconds(pid: int) -> float:
+def warm_cpu_seconds(pid: int) -> float:
     """Without a JVM's compiler threads, whose work would end in a longer run."""
     compiling = 0
     for thread in Path(f"/proc/{pid}/task").iterdir():
@@ -80,10 +80,10 @@ class StreamingSink(Service):
         assert pid, tail(self.log)
         os.kill(pid, signal.SIGSTOP)
         self._produce()
-        began, before = time.monotonic(), _warm_cpu_seconds(pid)
+        began, before = time.monotonic(), warm_cpu_seconds(pid)
         os.kill(pid, signal.SIGCONT)
         eventually(self._has_committed_all, f"{self.title} to commit", PATIENCE_S)
-        cost, wall = _warm_cpu_seconds(pid) - before, time.monotonic() - began
+        cost, wall = warm_cpu_seconds(pid) - before, time.monotonic() - began
         earlier, self._bytes = self._bytes, check_rows(self.pipeline.lake, [TABLE], self._produced)
         return Measure(self._batch, cost, wall, peak_mib(pid), bytes_out=self._bytes - earlier)
 

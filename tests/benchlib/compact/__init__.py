@@ -1,0 +1,1 @@
+"""Compaction beside DuckDB and Spark, and what it does for queries."""
