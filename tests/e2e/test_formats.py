@@ -164,7 +164,7 @@ def test_an_import_goes_on_from_its_notes(source: Source, tmp_path: Path, kept: 
     source.assert_equal("id, cost, born, changed", "nodes", "nodes_current")
 
 
-@pytest.mark.parametrize("kept", sets_with("lake/_moving"), ids=lambda folder: folder.name)
+@each("lake/_moving")
 def test_a_swap_that_was_under_way_ends(tmp_path: Path, kept: Path) -> None:
     lake = copy_lake(kept, tmp_path)
     held = expected(kept, "lake")

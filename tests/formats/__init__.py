@@ -15,7 +15,7 @@ FOR_EVER = ("--repeat-window", "200y")
 
 def sets_with(part: str) -> list[Path]:
     """Oldest first."""
-    return sorted(path.parent for path in Path(__file__).parent.glob(f"v*/{part}"))
+    return sorted(kept for kept in Path(__file__).parent.glob("v*") if (kept / part).exists())
 
 
 def expected(kept: Path, part: str) -> Any:

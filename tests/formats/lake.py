@@ -16,7 +16,7 @@ from servicelib.workspace import BINARIES
 from .events import TIME
 
 QUERIES = 6
-# Left out are those that take a race or a day to come about: reopen_hour, confirm_clock, retire_catalog.
+# Left out are those that take a race, a day or a repair to come about, such as reopen_hour and recount_table.
 KINDS_OF_ACTION = {
     *("create_lake", "set_compaction", "cut_log", "claim_columns", "add_files", "published"),
     *("replace", "advance_swap", "drop_table", "lease_hour", "leave_hour", "finish_hour", "confirm_catalog"),

@@ -127,7 +127,7 @@ fn compare_years(size: years::Size, save: Option<&Path>) -> Result<()> {
 async fn archive(location: &str, cut: bool) -> Result<()> {
     let mut lake = Lake::open(store::open(location).await?, Arc::new(SystemEnv)).await?;
     lake.tuning =
-        Tuning { archive_streams_from: 1, archive_files_from: 1, archive_notes_from: 1, ..lake.tuning };
+        Tuning { archive_streams_from: 0, archive_files_from: 1, archive_notes_from: 1, ..lake.tuning };
     if cut {
         lake.tuning.keep_entries = Duration::ZERO;
     }
