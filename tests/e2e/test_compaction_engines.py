@@ -350,7 +350,7 @@ def test_an_engine_that_reads_by_path_fails_on_the_guard(pipeline: Pipeline, eng
             query(f"SELECT {columns} FROM {table}")
     pipeline.lake.report("compact", "task")
     time.sleep(LISTING_TTL_S)
-    assert sorted(numbers(query(f"SELECT n FROM {table}"))) == [1, 2]
+    assert sorted(float(n) for (n,) in query(f"SELECT n FROM {table}")) == [1, 2]
 
 
 def test_duckdb_fails_on_the_guard(pipeline: Pipeline) -> None:
