@@ -13,7 +13,7 @@ from .packages import Package, Pip
 from .s3 import ObjectStore
 from .service import Launch, Service
 from .session import Session
-from .support import CHECKOUT, HOST, ServiceError, format_properties, read_properties, tail
+from .support import CHECKOUT, HOST, Command, ServiceError, format_properties, read_properties, tail
 
 _COMMANDS = ("spark-submit", "spark-sql")
 _LISTING_TTL = "spark.sql.metadataCacheTTLSeconds"
@@ -77,7 +77,7 @@ class Spark(Service):
         ttl = f"{_LISTING_TTL}={listing_ttl_s or shipped[_LISTING_TTL]}"
         folder.mkdir(parents=True, exist_ok=True)
         # Not through spark-submit, which passes no input on to its script.
-        script = [self._python, "-c", _SESSION, ttl, "spark.sql.session.timeZone=UTC"]
+        script: Command = [self._python, "-c", _SESSION, ttl, "spark.sql.session.timeZone=UTC"]
         return Session(["env", *self._environment(), *script], folder)
 
     @property
