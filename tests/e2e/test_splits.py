@@ -20,8 +20,6 @@ from servicelib.packages import install_all
 
 HOURS = ["2026-03-01T22", "2026-03-01T23", "2026-03-02T00"]
 ROWS_AN_HOUR = 6000
-# No hour is finished, so only `streamx compact` merges files.
-UNMERGED = ("--lateness", "100y")
 # Flags, the same in SQL, and the most of the table that the plan may hold.
 FILTERS = [
     ([], "true", 1),
@@ -43,8 +41,9 @@ def fill(folder: Path, lake: Lake, *flags: str) -> Lake:
     """A small buffer makes several row groups of each file. Only the last hour's files have `late`."""
     noise = random.Random(1)
     for index, hour in enumerate(HOURS):
-        arguments = ["--lake", lake.location, "--flush", "1h", "--buffer", "1MiB", *UNMERGED, *flags]
+        arguments = ["--lake", lake.location, "--flush", "1h", "--buffer", "1MiB", *flags]
         with Local(folder / "local", *arguments, env=lake.env) as local:
+            lake.report("compact", "--disable")
             for minute in range(60):
                 first = index * ROWS_AN_HOUR + minute * 100
                 late = {"late": True} if hour == HOURS[-1] else {}
@@ -176,7 +175,8 @@ def test_mistakes_are_named(
 
 
 def test_plans_follow_commits_and_drops_and_an_eleventh_worker_moves_little(standalone: Pipeline) -> None:
-    local, lake = standalone.local(*UNMERGED, flush="1s"), standalone.lake
+    local, lake = standalone.local(flush="1s"), standalone.lake
+    lake.report("compact", "--disable")
     for hour in range(500):
         local.post_lines(
             "task", [{"n": n} for n in range(1 + hour % 50)], event_time=1772323200 + hour * 3600
@@ -226,7 +226,8 @@ def test_a_damaged_file_is_named_and_the_rest_is_planned(lake: Lake, tmp_path: P
 def test_a_server_plans_every_row_once_while_hours_are_compacted(standalone: Pipeline) -> None:
     lake = standalone.lake
     for _ in range(3):
-        local = standalone.local(*UNMERGED)
+        local = standalone.local()
+        lake.report("compact", "--disable")
         for hour in range(40):
             local.post_lines("task", [{"n": n} for n in range(5)], event_time=1772323200 + hour * 3600)
         assert local.stop() == 0
@@ -238,7 +239,7 @@ def test_a_server_plans_every_row_once_while_hours_are_compacted(standalone: Pip
         return int(plan["files"])
 
     assert planned_files() >= 120
-    with start_streamx("compact", "--lake", lake.location) as compacting:
+    with start_streamx("compact", "--enable", "--lake", lake.location) as compacting:
         while compacting.poll() is None:
             planned_files()
     assert (compacting.returncode, planned_files()) == (0, 40)
