@@ -51,7 +51,7 @@ def forgotten_side_folder(home: str) -> str:
 
 def test_a_partition_goes_aside_and_comes_back(pipeline: Pipeline, catalog: Catalog) -> None:
     lake = pipeline.lake
-    flush_twice(pipeline, TEN, *catalog.flags)
+    flush_twice(pipeline, TEN, catalog=catalog)
     catalog.customise("task")
     before = catalog.partitions("task")[TEN]
     # While nobody updates this second catalog, the swap stays where it is.
@@ -81,7 +81,7 @@ def test_a_partition_goes_aside_and_comes_back(pipeline: Pipeline, catalog: Cata
 
 
 def test_a_move_makes_the_catalog_gather_no_statistics(pipeline: Pipeline, catalog: Catalog) -> None:
-    flush_twice(pipeline, TEN, *catalog.flags)
+    flush_twice(pipeline, TEN, catalog=catalog)
     before = catalog.partitions("task")[TEN].properties.get("totalSize")
     pipeline.lake.report("compact", "--enable", *catalog.flags)
     side_folder(catalog)
@@ -89,7 +89,7 @@ def test_a_move_makes_the_catalog_gather_no_statistics(pipeline: Pipeline, catal
 
 
 def test_a_partition_that_points_elsewhere_stays_there(pipeline: Pipeline, catalog: Catalog) -> None:
-    flush_twice(pipeline, TEN, *catalog.flags)
+    flush_twice(pipeline, TEN, catalog=catalog)
     theirs = catalog.location("task", TEN).replace("/lake/", "/archive/_moving/")
     catalog.point("task", TEN, theirs)
     pipeline.lake.report("compact", "--enable", "--grace", "0s", *catalog.flags)
@@ -100,7 +100,7 @@ def test_a_partition_that_points_elsewhere_stays_there(pipeline: Pipeline, catal
 
 def test_an_hour_is_dropped_while_it_is_aside(pipeline: Pipeline, catalog: Catalog) -> None:
     lake = pipeline.lake
-    flush_twice(pipeline, TEN, *catalog.flags)
+    flush_twice(pipeline, TEN, catalog=catalog)
     lake.report("compact", "--enable", *catalog.flags)
     side_folder(catalog)
     assert lake.report("drop", "task", "--to", ELEVEN, "--yes", *catalog.flags)["waiting_for"] == []
@@ -108,7 +108,7 @@ def test_an_hour_is_dropped_while_it_is_aside(pipeline: Pipeline, catalog: Catal
 
 
 def test_a_start_mends_a_partition_left_on_a_side_folder(pipeline: Pipeline, catalog: Catalog) -> None:
-    flush_twice(pipeline, TEN, *catalog.flags)
+    flush_twice(pipeline, TEN, catalog=catalog)
     home = catalog.location("task", TEN)
     catalog.point("task", TEN, forgotten_side_folder(home))
     pipeline.local(*catalog.flags)
@@ -116,7 +116,7 @@ def test_a_start_mends_a_partition_left_on_a_side_folder(pipeline: Pipeline, cat
 
 
 def test_a_worker_that_slept_through_a_swap_mends_what_it_left(pipeline: Pipeline, catalog: Catalog) -> None:
-    flush_twice(pipeline, TEN, *catalog.flags)
+    flush_twice(pipeline, TEN, catalog=catalog)
     home = catalog.location("task", TEN)
     sleeper = pipeline.local(*catalog.flags)
     sleeper.post("work", {}, event_time=TEN)
@@ -130,7 +130,7 @@ def test_a_worker_that_slept_through_a_swap_mends_what_it_left(pipeline: Pipelin
 
 
 def test_a_late_write_is_repaired_at_once(pipeline: Pipeline, glue: GlueCatalog, proxy: StoreProxy) -> None:
-    flush_twice(pipeline, TEN, *glue.flags)
+    flush_twice(pipeline, TEN, catalog=glue)
     home = glue.location("task", TEN)
     held, released, moved_back = threading.Event(), threading.Event(), threading.Event()
 
@@ -157,7 +157,7 @@ def test_a_swap_waits_for_a_catalog_that_does_not_show_it(
     pipeline: Pipeline, glue: GlueCatalog, proxy: StoreProxy
 ) -> None:
     lake = pipeline.lake
-    flush_twice(pipeline, TEN, *glue.flags)
+    flush_twice(pipeline, TEN, catalog=glue)
     proxy.decide = lambda request: Fault.UNAVAILABLE if moves_aside(request) else None
     local = pipeline.local(*glue.flags, env=through(proxy))
     report = lake.report("compact", "task", "--enable", "--grace", "0s", "--catalog-wait", "2s")

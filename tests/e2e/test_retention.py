@@ -52,7 +52,7 @@ def test_retention_is_off_until_set_and_a_declaration_wins(
 
 def test_retention_leaves_a_running_query_its_files(pipeline: Pipeline, catalog: Catalog) -> None:
     lake, hour = pipeline.lake, days_ago(20)
-    flush_twice(pipeline, hour, *catalog.flags)
+    flush_twice(pipeline, hour, catalog=catalog)
     listed = lake.files("task")
 
     local = pipeline.local(*catalog.flags, "--retention", "7d")
@@ -68,7 +68,7 @@ def test_retention_leaves_a_running_query_its_files(pipeline: Pipeline, catalog:
 
 def test_the_grace_period_counts_from_when_the_catalog_lets_go(pipeline: Pipeline, catalog: Catalog) -> None:
     lake, hour = pipeline.lake, days_ago(20)
-    flush_twice(pipeline, hour, *catalog.flags)
+    flush_twice(pipeline, hour, catalog=catalog)
     pipeline.local("--retention", "7d", "--grace", "3s")
     eventually(lambda: lake.report("tables", "task")["rows"] == 0, "the hour to leave the log")
     time.sleep(4)

@@ -140,7 +140,7 @@ def test_a_writer_swaps_files_and_an_engine_reads_the_side_folder(pipeline: Pipe
     writer, engine = map(users.lake_as, ("writer", "engine"))
     writer.env |= {"AWS_ENDPOINT_URL_GLUE": catalog.env["AWS_ENDPOINT_URL_GLUE"]}
     pipeline.lake = writer
-    flush_twice(pipeline, HOUR, *catalog.flags)
+    flush_twice(pipeline, HOUR, catalog=catalog)
     # With no catalog named, it stops once the side folder is filled.
     succeed(writer, "compact", "task", "--enable", "--grace", "0s", "--catalog-wait", "1s")
     (merged,) = engine.keys("_moving/task")

@@ -1,5 +1,6 @@
 """Lakes whose files stay as they were flushed, until a test has them merged."""
 
+from .catalogs import Catalog
 from .pipeline import Pipeline
 from .programs import Argument, Local
 
@@ -10,10 +11,12 @@ def local_without_compaction(pipeline: Pipeline, *flags: Argument, flush: str = 
     return local
 
 
-def flush_twice(pipeline: Pipeline, hour: str, *flags: Argument) -> None:
+def flush_twice(pipeline: Pipeline, hour: str, *flags: Argument, catalog: Catalog | None = None) -> None:
     """Gives the table `task` two files in the hour, whose `n` are 1 and 2. Leaves nothing running."""
-    local = local_without_compaction(pipeline, *flags)
+    local = local_without_compaction(pipeline, *flags, *(catalog.flags if catalog else []))
     for n in (1, 2):
         local.post("task", {"n": n}, event_time=hour)
         pipeline.lake.wait_for_rows("task", n)
+    if catalog:
+        catalog.wait_for_hours("task", hour)
     assert local.stop() == 0
