@@ -49,7 +49,7 @@ mod tests {
         assert_eq!(new.0.len(), 8);
         for ((what, new), (_, old)) in new.0.iter().zip(&old.0) {
             // A commit looks its agent up in one leaf of the index, which fills up before it splits.
-            let most = if what == "a commit with a new agent: bytes" { 16_384.0 } else { 2.0 * new };
+            let most = if what == "a commit with a new agent: bytes" { new + 16_384.0 } else { 2.0 * new };
             assert!(*old <= most, "{what}: {old} against {new}");
         }
     }

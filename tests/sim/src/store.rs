@@ -158,6 +158,14 @@ impl Store for SimStore {
         Ok(bytes)
     }
 
+    async fn get_range(&self, key: &str, range: Range<u64>) -> StoreResult<Option<Bytes>> {
+        let key = key.to_owned();
+        let Some(bytes) = self.request(move |bucket| bucket.get(&key)).await? else { return Ok(None) };
+        let [start, end] = [range.start, range.end].map(|offset| bytes.len().min(offset as usize));
+        self.world.count(BYTES_MOVED, (end - start) as u64);
+        Ok(Some(bytes.slice(start..end)))
+    }
+
     async fn put(&self, key: &str, bytes: Bytes) -> StoreResult<()> {
         self.world.count(BYTES_MOVED, bytes.len() as u64);
         let change = self.change(key);
