@@ -109,6 +109,11 @@ impl Bucket {
         self.restored_at = Some(self.world.now());
     }
 
+    /// Whether `key` is that of an entry which a stray took, or which lies in the gap before one.
+    pub fn had_stray_from(&self, key: &str) -> bool {
+        key.starts_with(layout::LOG) && self.strays.iter().any(|stray| stray.as_str() >= key)
+    }
+
     /// Whether the object at `key` was staged after the lake was restored.
     pub fn is_newer_than_restore(&self, key: &str) -> bool {
         let name = key.rsplit('/').next().unwrap_or(key).trim_end_matches(".parquet");

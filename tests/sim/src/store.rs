@@ -186,7 +186,7 @@ impl Store for SimStore {
                 return false;
             }
             change(bucket, Some(bytes));
-            bucket.strays.extend(is_outdated.then_some(key));
+            bucket.strays.extend((is_outdated && key.starts_with(layout::LOG)).then_some(key));
             true
         };
         let created = self.request(create).await?;

@@ -155,7 +155,7 @@ impl Scenario {
                     self.restart(index);
                 }
                 // The log stops at a stray entry until its writer has made it void.
-                Some(Ok(Err(Error::Unreadable { key, .. }))) if self.bucket.lock().strays.contains(&key) => {
+                Some(Ok(Err(Error::Unreadable { key, .. }))) if self.bucket.lock().had_stray_from(&key) => {
                     self.restart(index);
                 }
                 Some(Ok(Ok(()))) if !matches!(role, Role::Worker(_)) => {}
