@@ -65,20 +65,17 @@ impl StoredChunk {
         let mut pages = Pages { dictionary: None, data: Vec::new() };
         let mut row = 0;
         while row < rows.end {
-            if row < rows.start {
-                let next = reader.peek_next_page()?.and_then(|page| page.num_levels);
-                if let Some(skipped) = next.filter(|count| row + count <= rows.start) {
-                    reader.skip_next_page()?;
-                    row += skipped;
-                    continue;
-                }
-            }
             let page = reader.get_next_page()?.ok_or_else(|| damaged("has too few rows"))?;
-            let content = decompressor.decompress(self.compression, page.buffer())?;
             let count = page.num_values() as usize;
             if count > MOST_PAGE_ROWS {
                 return Err(damaged("has a page of more rows than a flush holds"));
             }
+            // The library can skip a page unread, but panics on a damaged header if it does.
+            if page.is_data_page() && row + count <= rows.start {
+                row += count;
+                continue;
+            }
+            let content = decompressor.decompress(self.compression, page.buffer())?;
             match page {
                 Page::DictionaryPage { .. } => pages.dictionary = Some((content, count)),
                 Page::DataPage {
