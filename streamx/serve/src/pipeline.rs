@@ -10,7 +10,7 @@ use metricsd_config::settings::duration;
 use metricsd_schemas::time;
 use serde::Serialize;
 use streamx_lake::audit::{AgentAudit, RecentAgents, Verdict};
-use streamx_lake::ingest::Progress;
+use streamx_lake::ingest::SourceProgress;
 
 use crate::{App, Failure, Query};
 
@@ -123,13 +123,13 @@ fn describe(table: &streamx_lake::Table) -> Table {
 
 /// An idle source is seldom committed, so each counts with its lag at its own last commit. Heartbeats keep
 /// some source moving, so the time since the last commit of all is added.
-fn behind_ms(sources: &[Progress], now: i64) -> Option<i64> {
+fn behind_ms(sources: &[SourceProgress], now: i64) -> Option<i64> {
     let read = || sources.iter().filter(|source| !source.retired && source.reachable_since > 0);
     let lags = read().map(|source| (source.updated, source.read_through.max(source.newest_record)));
     let lag = lags.filter(|(_, through)| *through > 0).map(|(updated, through)| updated - through).max()?;
     Some((lag + now - read().map(|source| source.updated).max()?).max(0))
 }
 
-fn lost_offsets(sources: &[Progress]) -> u64 {
+fn lost_offsets(sources: &[SourceProgress]) -> u64 {
     sources.iter().flat_map(|source| source.lost.iter()).map(|range| range.end - range.start).sum()
 }

@@ -1,12 +1,12 @@
 //! The sink: a [`feed`] hands records to a [`Worker`], which drops repeats, shreds payloads into columns,
 //! and commits files, ids and positions to the lake in one entry.
 
-mod backlog;
 mod buffers;
 mod decode;
 pub mod feed;
 mod flush;
 pub mod kafka;
+mod lag;
 mod metrics;
 pub mod msgpack;
 mod pending;

@@ -14,8 +14,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::backlog::Backlog;
 use crate::feed::{Assignment, Batch, Command, Feed, Notice, Source};
+use crate::lag::Lag;
 use crate::metrics::METRICS;
 use crate::pending::Pending;
 use crate::routing::Routing;
@@ -45,7 +45,7 @@ pub struct Worker {
     feed: Feed,
     epoch: u64,
     pending: Pending,
-    backlog: Backlog,
+    lag: Lag,
     /// At most one flush, which runs while the next is read. It gives the positions that it committed.
     flushing: JoinSet<Result<Vec<Option<u64>>>>,
     flushing_bytes: usize,
@@ -71,7 +71,7 @@ impl Worker {
             settings,
             feed,
             epoch: 0,
-            backlog: Backlog::default(),
+            lag: Lag::default(),
             flushing: JoinSet::new(),
             flushing_bytes: 0,
             duties: watch::Sender::new(duties),
@@ -97,7 +97,7 @@ impl Worker {
                 continue;
             }
             let may_read = self.flushing.is_empty() || self.has_room_beside_flush();
-            is_busy.store(!may_read || self.backlog.is_behind(self.lake.env.now()), Relaxed);
+            is_busy.store(!may_read || self.lag.is_behind(self.lake.env.now()), Relaxed);
             let next_look = schedule.due(self.lake.compacts()).min(Instant::now() + LOOK_EVERY);
             tokio::select! {
                 biased;
@@ -134,7 +134,7 @@ impl Worker {
 
     async fn read(&mut self, mut batch: Batch) -> Result<()> {
         while batch.epoch == self.epoch && !self.stop.is_cancelled() {
-            self.backlog.note(&batch, self.lake.env.now());
+            self.lag.note(&batch, self.lake.env.now());
             batch = match self.pending.read(batch).await {
                 Ok(Some(rest)) => rest,
                 Err(Error::Conflict(cause)) => {
@@ -175,7 +175,7 @@ impl Worker {
     async fn start(&mut self, sources: Vec<Source>) -> Result<()> {
         self.lake.catch_up().await?;
         self.epoch += 1;
-        self.backlog = Backlog::new(sources.len(), self.lake.env.now());
+        self.lag = Lag::new(sources.len(), self.lake.env.now());
         self.pending = Pending::new(self.lake.clone(), &self.settings, sources.clone());
         let _ = self.feed.commands.send(Command::Start {
             epoch: self.epoch,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Progress, Stream, StreamKey};
+use super::{SourceProgress, Stream, StreamKey};
 use crate::layout::Hour;
 use crate::state::State;
 
@@ -45,7 +45,7 @@ struct Reading {
 impl Reading {
     fn of(state: &State, watermarks: &Watermarks, hour: Hour, now: i64) -> Option<Self> {
         let lateness = watermarks.lateness.as_millis() as i64;
-        let counts = |(name, source): &(&String, &Progress)| {
+        let counts = |(name, source): &(&String, &SourceProgress)| {
             let is_own = watermarks.own_sources.iter().any(|own| name.starts_with(own));
             let is_read = source.reachable_since > 0 && now - source.updated.max(hour.end()) <= lateness;
             !source.retired && (is_own || is_read)

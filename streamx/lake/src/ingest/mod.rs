@@ -9,17 +9,17 @@ mod stream;
 use std::collections::BTreeMap;
 
 pub use self::finished::Watermarks;
-pub use self::progress::{Advance, Family, Progress, Reread};
+pub use self::progress::{Advance, Family, Reread, SourceProgress};
 pub use self::stream::{Numbers, Stream, StreamKey};
 use crate::state::{Action, State};
 use crate::{Lake, Result};
 
 impl Lake {
-    pub fn sources(&self) -> BTreeMap<String, Progress> {
+    pub fn sources(&self) -> BTreeMap<String, SourceProgress> {
         self.read(|state| state.sources.clone())
     }
 
-    pub fn source(&self, name: &str) -> Option<Progress> {
+    pub fn source(&self, name: &str) -> Option<SourceProgress> {
         self.read(|state| state.sources.get(name).cloned())
     }
 

@@ -24,7 +24,7 @@ impl Family {
 /// How far a source has been read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Progress {
+pub struct SourceProgress {
     /// The next position to read, or `None` if nothing has been.
     pub position: Option<u64>,
     /// Everything that reached the source before this time has been committed.
@@ -75,7 +75,7 @@ pub struct Advance {
     pub rewound: Option<Reread>,
 }
 
-impl Progress {
+impl SourceProgress {
     /// A restart or a hiccup this short does not start the wait for silent agents over.
     pub const BRIEF_BREAK_MS: i64 = 60_000;
 

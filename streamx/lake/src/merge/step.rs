@@ -18,7 +18,7 @@ use crate::parquet::{
 /// A step cuts its rows into no more shares than this, since each costs a chunk for every column.
 const MOST_SHARES: usize = 64;
 
-struct Source {
+struct OpenPiece {
     piece: Piece,
     /// Those of the columns that are still to move.
     chunks: Peekable<vec::IntoIter<(usize, StoredChunk)>>,
@@ -34,7 +34,7 @@ struct Carried {
 }
 
 struct Step {
-    sources: Vec<Source>,
+    sources: Vec<OpenPiece>,
     /// Rows by their number among the sources', in the order of their keys.
     order: Vec<u32>,
     /// Of the first rows in that order.
@@ -58,7 +58,7 @@ impl Merge {
     }
 
     /// Decides where each row goes.
-    fn plan(&self, sources: Vec<Source>, weight: Weight) -> Result<Step> {
+    fn plan(&self, sources: Vec<OpenPiece>, weight: Weight) -> Result<Step> {
         let (keys, order) = self.sort(&sources, weight.rows)?;
         // No row that still waits comes before these.
         let horizon = self.pieces.first_key_value().map_or(u64::MAX, |(&least, _)| least);
@@ -79,7 +79,7 @@ impl Merge {
     }
 
     /// The first piece, and as many of the next as fit. It stops sooner if no row need be carried then.
-    fn take_sources(&mut self) -> Result<(Vec<Source>, Weight)> {
+    fn take_sources(&mut self) -> Result<(Vec<OpenPiece>, Weight)> {
         let mut fitting = (0, Weight::default());
         let mut apart = fitting;
         let mut greatest_key = 0;
@@ -99,7 +99,7 @@ impl Merge {
 
         let mut sources = Vec::new();
         for (_, piece) in std::iter::from_fn(|| self.pieces.pop_first()).take(count) {
-            sources.push(Source { chunks: piece.chunks.read(&self.spill)?.into_iter().peekable(), piece });
+            sources.push(OpenPiece { chunks: piece.chunks.read(&self.spill)?.into_iter().peekable(), piece });
         }
         Ok((sources, weight))
     }
@@ -111,7 +111,7 @@ impl Merge {
     }
 
     /// The keys in order, and the row of each.
-    fn sort(&self, sources: &[Source], rows: usize) -> Result<(Vec<u64>, Vec<u32>)> {
+    fn sort(&self, sources: &[OpenPiece], rows: usize) -> Result<(Vec<u64>, Vec<u32>)> {
         let mut keyed = Vec::with_capacity(rows);
         for source in sources {
             let first = keyed.len() as u32;
@@ -125,7 +125,7 @@ impl Merge {
     fn move_column(&mut self, step: &mut Step, position: usize) -> Result<()> {
         let column = self.descriptors[position].clone();
         let mut pages = Vec::new();
-        for Source { piece, chunks } in &mut step.sources {
+        for OpenPiece { piece, chunks } in &mut step.sources {
             let chunk = chunks.next_if(|(at, _)| *at == position).map(|(_, chunk)| chunk);
             let read = chunk
                 .map(|chunk| chunk.read(&self.spill, &column, piece.rows.clone(), &mut self.decompressor));
@@ -154,7 +154,7 @@ impl Merge {
         convert: impl Fn(&Piece, &mut [T]),
     ) -> Result<Decoded<T>> {
         let mut decoded = Decoded::with_capacity(step.order.len());
-        for (Source { piece, .. }, pages) in step.sources.iter().zip(pages) {
+        for (OpenPiece { piece, .. }, pages) in step.sources.iter().zip(pages) {
             let Some(pages) = pages else {
                 decoded.add_nulls(piece.rows.len());
                 continue;

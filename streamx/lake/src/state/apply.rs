@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Action, Claim, Clock, Cut, Job, Recount, Replace, State, Step, Swap, Table, TableState, Tip};
 use crate::DataFile;
-use crate::ingest::{Progress, Stream, StreamKey};
+use crate::ingest::{SourceProgress, Stream, StreamKey};
 use crate::layout::Hour;
 
 /// Beyond these, a table's oldest removals are joined into one range.
@@ -257,7 +257,7 @@ impl State {
         }
     }
 
-    fn source(&mut self, name: &str) -> &mut Progress {
+    fn source(&mut self, name: &str) -> &mut SourceProgress {
         self.sources.entry(name.to_owned()).or_default()
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Phase, State, Swap};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Registration {
+pub(crate) struct CatalogProgress {
     /// It shows the entries before this one.
     pub position: u64,
     /// The tables in which it shows fewer.
@@ -18,7 +18,7 @@ pub(crate) struct Registration {
     pub retired: bool,
 }
 
-impl Registration {
+impl CatalogProgress {
     pub fn position_of(&self, table: &str) -> u64 {
         self.lagging.get(table).copied().unwrap_or(self.position)
     }

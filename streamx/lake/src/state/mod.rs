@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::action::Claim;
 pub(crate) use self::action::{Action, ArchiveMonth, Marker, Recount, Replace};
-pub(crate) use self::catalog::Registration;
+pub(crate) use self::catalog::CatalogProgress;
 pub(crate) use self::clock::Clock;
 pub(crate) use self::job::Job;
 pub(crate) use self::month::{Delta, Month};
@@ -30,7 +30,7 @@ pub(crate) use self::swap::{Phase, Step, Swap};
 pub(crate) use self::table::TableState;
 pub use self::table::{Table, TableKind};
 use crate::DataFile;
-use crate::ingest::{Progress, Stream, StreamKey};
+use crate::ingest::{SourceProgress, Stream, StreamKey};
 use crate::layout::Hour;
 use crate::schema::Timestamps;
 
@@ -59,9 +59,9 @@ pub(crate) struct State {
     pub unpublished: BTreeMap<String, (String, Hour)>,
     /// Committed markers that may still be staged, oldest first.
     pub unpublished_markers: Vec<Marker>,
-    pub catalogs: BTreeMap<String, Registration>,
+    pub catalogs: BTreeMap<String, CatalogProgress>,
 
-    pub sources: BTreeMap<String, Progress>,
+    pub sources: BTreeMap<String, SourceProgress>,
     /// A stream that is here is here whole.
     pub streams: BTreeMap<StreamKey, Stream>,
     /// By shard, the index object that leads to its archived streams.

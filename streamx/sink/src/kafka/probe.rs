@@ -8,7 +8,7 @@ use metricsd_config::kafka::{Reporter, TopicDescription, describe_topic};
 use metricsd_schemas::time;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
-use streamx_lake::ingest::Progress;
+use streamx_lake::ingest::SourceProgress;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -43,7 +43,7 @@ impl Probe {
     /// Notes that Kafka answers, and returns since when it has.
     pub fn answered(&mut self) -> i64 {
         let now = time::now();
-        let is_unbroken = now - self.reachable.end <= Progress::BRIEF_BREAK_MS;
+        let is_unbroken = now - self.reachable.end <= SourceProgress::BRIEF_BREAK_MS;
         self.reachable = if is_unbroken { self.reachable.start } else { now }..now;
         self.reachable.start
     }

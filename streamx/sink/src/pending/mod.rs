@@ -6,7 +6,7 @@ use metricsd_schemas::heartbeat::HEARTBEAT_TYPE;
 use metricsd_schemas::id::EventId;
 use metricsd_schemas::record::{Record, RecordReader};
 use metricsd_schemas::time;
-use streamx_lake::ingest::{Advance, Progress, Reread};
+use streamx_lake::ingest::{Advance, Reread, SourceProgress};
 use streamx_lake::{Lake, Result};
 
 use crate::decode::{Job, Raw};
@@ -43,7 +43,7 @@ impl Pending {
     /// Starts from the log's positions, as the lake last read them.
     pub fn new(lake: Arc<Lake>, settings: &Arc<WorkerSettings>, sources: Vec<Source>) -> Self {
         let logged = |source: &Source| lake.source(&source.name).unwrap_or_default();
-        let start = |logged: Progress| {
+        let start = |logged: SourceProgress| {
             let (position, newest_record) = (logged.position, logged.newest_record);
             (Advance { from: position, to: position, newest_record, ..Advance::default() }, logged.reread)
         };

@@ -1,5 +1,6 @@
 //! What makes an answer right, given the answers that the same kind of reader got before.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
@@ -35,9 +36,9 @@ impl Reader {
             }
         }
         for &serial in serials {
-            if !shown.contains_key(&serial) {
+            if let Entry::Vacant(new) = shown.entry(serial) {
                 ensure!(self.seen.insert(serial), "row {serial} is back, or in two partitions");
-                shown.insert(serial, now);
+                new.insert(now);
             }
         }
         Ok(())

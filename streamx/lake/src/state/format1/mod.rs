@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::Marker;
 use crate::DataFile;
-use crate::ingest::{Advance, Progress, Stream, StreamKey};
+use crate::ingest::{Advance, SourceProgress, Stream, StreamKey};
 use crate::layout::Hour;
 use crate::schema::{Column, Timestamps};
 
@@ -63,7 +63,7 @@ pub(crate) struct State {
     pub log_length: u64,
     timestamps: Timestamps,
     tables: BTreeMap<String, Table>,
-    sources: BTreeMap<String, Progress>,
+    sources: BTreeMap<String, SourceProgress>,
     streams: BTreeMap<StreamKey, Stream>,
     stream_index: BTreeMap<u8, String>,
     unpublished: BTreeMap<String, (String, Hour)>,
@@ -200,7 +200,7 @@ impl State {
         self.tables.get_mut(name).map(change);
     }
 
-    fn source(&mut self, name: &str) -> &mut Progress {
+    fn source(&mut self, name: &str) -> &mut SourceProgress {
         self.sources.entry(name.to_owned()).or_default()
     }
 }

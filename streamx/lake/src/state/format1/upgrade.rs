@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{Day, bit};
-use crate::ingest::Progress;
+use crate::ingest::SourceProgress;
 use crate::layout::{self, ALL_HOURS, Hour};
 use crate::schema::{Origin, Timestamps};
 use crate::state::{
-    Clock, Job, Objects, Phase, Registration, State, Swap, Table, TableKind, TableState, Tip,
+    CatalogProgress, Clock, Job, Objects, Phase, State, Swap, Table, TableKind, TableState, Tip,
 };
 
 /// Release 0.1 kept a catalog's position as that of a source with such a name.
@@ -37,17 +37,17 @@ impl super::State {
         };
         for (name, progress) in &self.sources {
             if let Some(catalog) = name.strip_prefix(CATALOG) {
-                let registration = Registration {
+                let registration = CatalogProgress {
                     position: progress.position.unwrap_or(0),
                     updated: progress.updated,
                     retired: progress.retired,
-                    ..Registration::default()
+                    ..CatalogProgress::default()
                 };
                 state.catalogs.insert(catalog.to_owned(), registration);
             } else {
                 let partition = name.strip_prefix(PARTITION).and_then(|rest| rest.split_once('/'));
                 let topic = partition.map(|(topic, _)| topic.to_owned());
-                state.sources.insert(name.clone(), Progress { topic, ..progress.clone() });
+                state.sources.insert(name.clone(), SourceProgress { topic, ..progress.clone() });
             }
         }
         for (name, table) in &self.tables {

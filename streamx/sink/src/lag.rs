@@ -8,13 +8,13 @@ const BEHIND_AFTER_MS: i64 = 10_000;
 const IDLE_AFTER_MS: i64 = 3_000;
 
 #[derive(Default)]
-pub(crate) struct Backlog {
+pub(crate) struct Lag {
     /// By source, the time up to which all of it has been read.
     read_through: Vec<i64>,
     behind_until: i64,
 }
 
-impl Backlog {
+impl Lag {
     pub fn new(sources: usize, now: i64) -> Self {
         Self { read_through: vec![now; sources], behind_until: 0 }
     }
@@ -49,13 +49,13 @@ mod tests {
 
     #[test]
     fn a_worker_is_behind_only_while_it_reads_records_that_have_waited() {
-        let mut backlog = Backlog::new(2, 0);
-        backlog.note(&batch(0, 59_000), 60_000);
-        assert!(!backlog.is_behind(60_000), "a source without records holds nothing up");
-        backlog.note(&batch(1, 0), 60_000);
-        assert!(backlog.is_behind(61_000));
-        assert!(!backlog.is_behind(70_000), "no records come any more");
-        backlog.note(&batch(1, 69_000), 70_000);
-        assert!(!backlog.is_behind(70_000));
+        let mut lag = Lag::new(2, 0);
+        lag.note(&batch(0, 59_000), 60_000);
+        assert!(!lag.is_behind(60_000), "a source without records holds nothing up");
+        lag.note(&batch(1, 0), 60_000);
+        assert!(lag.is_behind(61_000));
+        assert!(!lag.is_behind(70_000), "no records come any more");
+        lag.note(&batch(1, 69_000), 70_000);
+        assert!(!lag.is_behind(70_000));
     }
 }
