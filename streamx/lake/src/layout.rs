@@ -90,7 +90,24 @@ impl Hour {
 
 /// Some of one month's hours: a word for each day, and a bit for each hour.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "StoredHours", into = "StoredHours")]
 pub(crate) struct HoursOfMonth([u32; MONTH_DAYS as usize]);
+
+/// Most months of most tables have every hour, and every worker reads them all at its start. Those are null.
+type StoredHours = Option<[u32; MONTH_DAYS as usize]>;
+const WHOLE_MONTH: [u32; MONTH_DAYS as usize] = [(1 << 24) - 1; MONTH_DAYS as usize];
+
+impl From<StoredHours> for HoursOfMonth {
+    fn from(stored: StoredHours) -> Self {
+        Self(stored.unwrap_or(WHOLE_MONTH))
+    }
+}
+
+impl From<HoursOfMonth> for StoredHours {
+    fn from(HoursOfMonth(days): HoursOfMonth) -> Self {
+        (days != WHOLE_MONTH).then_some(days)
+    }
+}
 
 impl HoursOfMonth {
     fn place(hour: Hour) -> (usize, u32) {

@@ -11,6 +11,8 @@
 //! | [`maintain`] | The one driver of publishing, swaps, retention, compaction and truncation |
 //! | [`parquet`], [`scan`], `merge` | Writing rows, reading them, and merging files |
 //!
+//! An `async fn` is compiled again in every crate that awaits it, so the large ones return a boxed future.
+//!
 //! `docs/guarantee.md` explains the protocol, and `docs/formats.md` the stored forms.
 
 pub mod audit;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use metricsd_schemas::time;
 use serde::Serialize;
@@ -150,29 +151,34 @@ impl Lake {
     }
 
     /// `silent` are the streams that were given up on, each with when it was last heard.
-    async fn mark(&self, due: Vec<FinishedHour>, silent: BTreeSet<(StreamKey, i64)>) -> Result<()> {
-        let staging = stream::iter(due).map(|finished| async move {
-            let folder = finished.hour.folder(&finished.table);
-            self.unless_set_back(&folder, self.stage_marker(finished)).await
-        });
-        let staged: Vec<_> = staging.buffered(REQUESTS_AT_ONCE).try_collect().await?;
-        let staged = Vec::from_iter(staged.into_iter().flatten());
-        if staged.is_empty() {
-            return Ok(());
-        }
-        let mut held = Vec::new();
-        let mut outdated = Vec::new();
-        self.commit(|state| {
-            (held, outdated) = staged.iter().cloned().partition(|action| state.admits(action));
-            let is_still_silent = |(key, heard): &&(StreamKey, i64)| {
-                state.streams.get(key).is_some_and(|stream| stream.heard == *heard && !stream.is_silent())
-            };
-            let keys = Vec::from_iter(silent.iter().filter(is_still_silent).map(|(key, _)| key.clone()));
-            held.iter().cloned().chain((!keys.is_empty()).then_some(Action::MarkSilent { keys })).collect()
+    fn mark(&self, due: Vec<FinishedHour>, silent: BTreeSet<(StreamKey, i64)>) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let staging = stream::iter(due).map(|finished| async move {
+                let folder = finished.hour.folder(&finished.table);
+                self.unless_set_back(&folder, self.stage_marker(finished)).await
+            });
+            let staged: Vec<_> = staging.buffered(REQUESTS_AT_ONCE).try_collect().await?;
+            let staged = Vec::from_iter(staged.into_iter().flatten());
+            if staged.is_empty() {
+                return Ok(());
+            }
+            let mut held = Vec::new();
+            let mut outdated = Vec::new();
+            self.commit(|state| {
+                (held, outdated) = staged.iter().cloned().partition(|action| state.admits(action));
+                let is_still_silent = |(key, heard): &&(StreamKey, i64)| {
+                    state.streams.get(key).is_some_and(|stream| stream.heard == *heard && !stream.is_silent())
+                };
+                let keys = Vec::from_iter(silent.iter().filter(is_still_silent).map(|(key, _)| key.clone()));
+                held.iter()
+                    .cloned()
+                    .chain((!keys.is_empty()).then_some(Action::MarkSilent { keys }))
+                    .collect()
+            })
+            .await?;
+            self.discard(&outdated).await?;
+            self.publish_own(&held).await
         })
-        .await?;
-        self.discard(&outdated).await?;
-        self.publish_own(&held).await
     }
 
     async fn stage_marker(

@@ -2,11 +2,15 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+
 use super::entry::Entry;
 use super::follow::Follower;
 use crate::state::{Action, State};
 use crate::versioned::VERSION;
 use crate::{Error, Lake, Result, layout};
+
+type Plan<'a> = dyn FnMut(&State) -> Vec<Action> + Send + 'a;
 
 /// What is known of a commit. After an error, nothing is: the entry may or may not be in the log.
 #[must_use]
@@ -34,39 +38,47 @@ impl Lake {
         &self,
         mut plan: impl FnMut(&State) -> Vec<Action> + Send,
     ) -> Result<Outcome> {
-        let follower = &mut *self.follower.lock().await;
-        let mut lost_races = 0;
-        let mut last_unread = Vec::new();
-        loop {
-            self.read_new_entries(follower, None).await?;
-            let actions = self.read(&mut plan);
-            if actions.is_empty() {
-                return Ok(Outcome::Committed(self.position()));
+        self.commit_plan(&mut plan).await
+    }
+
+    fn commit_plan<'a>(&'a self, plan: &'a mut Plan<'a>) -> BoxFuture<'a, Result<Outcome>> {
+        Box::pin(async move {
+            let follower = &mut *self.follower.lock().await;
+            let mut lost_races = 0;
+            let mut last_unread = Vec::new();
+            loop {
+                self.read_new_entries(follower, None).await?;
+                let actions = self.read(&mut *plan);
+                if actions.is_empty() {
+                    return Ok(Outcome::Committed(self.position()));
+                }
+                let (restored, unread) = self.archived_streams_in(&actions).await?;
+                // An index object is deleted once the log names its replacement. One that stays missing is damaged,
+                // and its streams count as new, as they do for `Lake::stream`.
+                if !unread.is_empty() && unread != last_unread {
+                    last_unread = unread;
+                    continue;
+                }
+                let refusal =
+                    |(place, action)| Some((place, self.read(|s| s.check(action, &restored)).err()?));
+                if let Some((place, cause)) = actions.iter().enumerate().find_map(refusal) {
+                    return Ok(Outcome::Refused { place, cause });
+                }
+                let restores =
+                    restored.into_iter().map(|(key, stream)| Action::RestoreStream { key, stream });
+                let number = self.position();
+                let entry = self.next_entry(restores.chain(actions).collect());
+                match self.write_entry(follower, number, entry).await? {
+                    Some(true) => return Ok(Outcome::Committed(number + 1)),
+                    Some(false) => {}
+                    None => return Ok(Outcome::InDoubt),
+                }
+                // Spreads rivals out, so that each try is not one more race between all of them.
+                let spread = 1 << (lost_races + 3).min(9);
+                tokio::time::sleep(Duration::from_millis((self.env.random() % spread) as u64)).await;
+                lost_races += 1;
             }
-            let (restored, unread) = self.archived_streams_in(&actions).await?;
-            // An index object is deleted once the log names its replacement. One that stays missing is damaged,
-            // and its streams count as new, as they do for `Lake::stream`.
-            if !unread.is_empty() && unread != last_unread {
-                last_unread = unread;
-                continue;
-            }
-            let refusal = |(place, action)| Some((place, self.read(|s| s.check(action, &restored)).err()?));
-            if let Some((place, cause)) = actions.iter().enumerate().find_map(refusal) {
-                return Ok(Outcome::Refused { place, cause });
-            }
-            let restores = restored.into_iter().map(|(key, stream)| Action::RestoreStream { key, stream });
-            let number = self.position();
-            let entry = self.next_entry(restores.chain(actions).collect());
-            match self.write_entry(follower, number, entry).await? {
-                Some(true) => return Ok(Outcome::Committed(number + 1)),
-                Some(false) => {}
-                None => return Ok(Outcome::InDoubt),
-            }
-            // Spreads rivals out, so that each try is not one more race between all of them.
-            let spread = 1 << (lost_races + 3).min(9);
-            tokio::time::sleep(Duration::from_millis((self.env.random() % spread) as u64)).await;
-            lost_races += 1;
-        }
+        })
     }
 
     /// As [`Lake::try_commit`], for a caller that has nothing to clear away after a refusal.

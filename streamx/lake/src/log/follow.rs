@@ -1,6 +1,6 @@
 //! Reads new entries, and applies them once it is sure that they are the lake's.
 
-use futures_util::future::{try_join, try_join_all};
+use futures_util::future::{BoxFuture, try_join, try_join_all};
 
 use super::entry::StoredEntry;
 use super::floor::Floor;
@@ -30,26 +30,30 @@ pub(super) enum Footing {
 }
 
 impl Lake {
-    pub async fn catch_up(&self) -> Result<()> {
-        let mut follower = self.follower.lock().await;
-        self.read_new_entries(&mut follower, None).await?;
-        Ok(())
+    pub fn catch_up(&self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let mut follower = self.follower.lock().await;
+            self.read_new_entries(&mut follower, None).await?;
+            Ok(())
+        })
     }
 
-    pub(crate) async fn start_following(&self) -> Result<()> {
-        let mut follower = self.follower.lock().await;
-        self.load_latest_snapshot(&mut follower).await?;
-        self.read_new_entries(&mut follower, None).await?;
-        // Writing into a hole would fork the lake's history.
-        let next = self.position();
-        if self.entry(next + 1).await?.is_some_and(|entry| entry.token().is_some()) {
+    pub(crate) fn start_following(&self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let mut follower = self.follower.lock().await;
+            self.load_latest_snapshot(&mut follower).await?;
             self.read_new_entries(&mut follower, None).await?;
-            if self.position() == next {
-                let cause = "it is missing, and later entries are not";
-                return Err(Error::unreadable(&layout::entry_key(next), cause));
+            // Writing into a hole would fork the lake's history.
+            let next = self.position();
+            if self.entry(next + 1).await?.is_some_and(|entry| entry.token().is_some()) {
+                self.read_new_entries(&mut follower, None).await?;
+                if self.position() == next {
+                    let cause = "it is missing, and later entries are not";
+                    return Err(Error::unreadable(&layout::entry_key(next), cause));
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// Applies the entries that are new, and says whether one of them has `token`. That is unknown if it

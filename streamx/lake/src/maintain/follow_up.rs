@@ -2,22 +2,26 @@
 
 use std::collections::BTreeSet;
 
+use futures_util::future::BoxFuture;
+
 use crate::state::Action;
 use crate::{Error, Lake, Result, layout};
 
 impl Lake {
     /// Carries out what `committed` actions leave to do in the store.
-    pub(crate) async fn follow_up(&self, committed: &[Action]) -> Result<()> {
-        let retired =
-            committed.iter().filter_map(Action::objects).flat_map(|objects| objects.retired.clone());
-        self.delete_garbage(retired.collect()).await?;
-        let swaps = committed.iter().filter_map(|action| match action {
-            Action::Replace(replace) => Some(replace.swap.clone()),
-            _ => None,
-        });
-        // The entry stands, whatever becomes of these.
-        super::unless_outdated(self.advance_own_swaps(swaps.collect()).await)?;
-        super::unless_outdated(self.publish_own(committed).await)
+    pub(crate) fn follow_up<'a>(&'a self, committed: &'a [Action]) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let retired =
+                committed.iter().filter_map(Action::objects).flat_map(|objects| objects.retired.clone());
+            self.delete_garbage(retired.collect()).await?;
+            let swaps = committed.iter().filter_map(|action| match action {
+                Action::Replace(replace) => Some(replace.swap.clone()),
+                _ => None,
+            });
+            // The entry stands, whatever becomes of these.
+            super::unless_outdated(self.advance_own_swaps(swaps.collect()).await)?;
+            super::unless_outdated(self.publish_own(committed).await)
+        })
     }
 
     pub(crate) async fn publish_own(&self, committed: &[Action]) -> Result<()> {

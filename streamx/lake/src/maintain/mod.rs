@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -48,28 +49,32 @@ pub struct Duties {
 
 impl Lake {
     /// One round of all upkeep but compaction. It waits for nothing, and costs little when nothing is due.
-    pub async fn maintain(&self, duties: &Duties) -> Result<()> {
-        self.catch_up().await?;
-        self.leave_format_1().await?;
-        let takes_over = self.stalled_work(duties.is_worker);
-        unless_outdated(self.advance_swaps(&takes_over).await)?;
-        unless_outdated(self.publish(|name, _, _| takes_over.includes(name)).await)?;
-        unless_outdated(self.recount_markers(|table, hour| takes_over.includes(&hour.folder(table))).await)?;
-        // A worker that does not know its sources yet cannot say which of them lag.
-        if let Some(watermarks) = duties.watermarks.as_ref().filter(|it| !it.own_sources.is_empty()) {
-            unless_outdated(self.finish_hours(watermarks).await)?;
-        }
-        if let Some(retention) = &duties.retention {
-            unless_outdated(self.expire(retention, duties.grace).await)?;
-        }
-        unless_outdated(self.archive_if_due().await)?;
-        if !duties.is_worker {
-            self.clear_away().await?;
-        }
-        if self.chores.take_snapshot_request() {
-            self.write_latest_snapshot().await?;
-        }
-        Ok(())
+    pub fn maintain<'a>(&'a self, duties: &'a Duties) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            self.catch_up().await?;
+            self.leave_format_1().await?;
+            let takes_over = self.stalled_work(duties.is_worker);
+            unless_outdated(self.advance_swaps(&takes_over).await)?;
+            unless_outdated(self.publish(|name, _, _| takes_over.includes(name)).await)?;
+            unless_outdated(
+                self.recount_markers(|table, hour| takes_over.includes(&hour.folder(table))).await,
+            )?;
+            // A worker that does not know its sources yet cannot say which of them lag.
+            if let Some(watermarks) = duties.watermarks.as_ref().filter(|it| !it.own_sources.is_empty()) {
+                unless_outdated(self.finish_hours(watermarks).await)?;
+            }
+            if let Some(retention) = &duties.retention {
+                unless_outdated(self.expire(retention, duties.grace).await)?;
+            }
+            unless_outdated(self.archive_if_due().await)?;
+            if !duties.is_worker {
+                self.clear_away().await?;
+            }
+            if self.chores.take_snapshot_request() {
+                self.write_latest_snapshot().await?;
+            }
+            Ok(())
+        })
     }
 
     async fn clear_away(&self) -> Result<()> {
@@ -88,16 +93,18 @@ fn unless_outdated(result: Result<()>) -> Result<()> {
 
 /// A worker's upkeep: a round on a timer and whenever `duties` are sent, and beside those what can take minutes.
 /// Compaction waits while ingest `is_busy`.
-pub async fn run(
+pub fn run(
     lake: Arc<Lake>,
     duties: watch::Receiver<Duties>,
     is_busy: Arc<AtomicBool>,
-) -> Result<Infallible> {
-    tokio::select! {
-        biased;
-        failed = rounds(&lake, duties.clone()) => failed,
-        failed = long_work(&lake, duties, &is_busy) => failed,
-    }
+) -> BoxFuture<'static, Result<Infallible>> {
+    Box::pin(async move {
+        tokio::select! {
+            biased;
+            failed = rounds(&lake, duties.clone()) => failed,
+            failed = long_work(&lake, duties, &is_busy) => failed,
+        }
+    })
 }
 
 async fn rounds(lake: &Lake, mut duties: watch::Receiver<Duties>) -> Result<Infallible> {

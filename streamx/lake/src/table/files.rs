@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use futures_util::future::BoxFuture;
+
 use crate::layout::{ALL_HOURS, Hour};
 use crate::state::{Delta, Month};
 use crate::{DataFile, Extent, Lake, Result};
@@ -57,40 +59,52 @@ impl Lake {
         })
     }
 
-    pub async fn changes(&self, table: &str, entries: Range<u64>) -> Result<Changes> {
-        let overlaps = |(first, last): (u64, u64)| first < entries.end && last >= entries.start;
-        let is_archive_wanted = |month: &Month| month.listed_at > entries.start;
-        let mut added = Vec::new();
-        for month in self.months(table, &ALL_HOURS, |month| overlaps(month.appended)) {
-            let read = || async {
-                let (mut found, _) = self.month(table, month, &ALL_HOURS);
-                if !is_archive_wanted(&found) {
-                    found.index = None;
-                    found.format_1_days.clear();
-                }
-                self.files_of_month(&found, &ALL_HOURS, |day| overlaps(day.appended)).await
-            };
-            let files = self.following_index(read).await?;
-            added.extend(files.into_iter().filter(|file| overlaps((file.first_entry, file.last_entry))));
-        }
-        added.sort_by_key(|file| file.first_entry);
-        let removed = self.read(|state| {
-            let removals = state.removals.get(table).into_iter().flatten();
-            removals.filter(|(_, entry)| *entry >= entries.start).map(|(hours, _)| hours.clone()).collect()
-        });
-        Ok(Changes { added, removed })
+    pub fn changes<'a>(&'a self, table: &'a str, entries: Range<u64>) -> BoxFuture<'a, Result<Changes>> {
+        Box::pin(async move {
+            let overlaps = |(first, last): (u64, u64)| first < entries.end && last >= entries.start;
+            let is_archive_wanted = |month: &Month| month.listed_at > entries.start;
+            let mut added = Vec::new();
+            for month in self.months(table, &ALL_HOURS, |month| overlaps(month.appended)) {
+                let read = || async {
+                    let (mut found, _) = self.month(table, month, &ALL_HOURS);
+                    if !is_archive_wanted(&found) {
+                        found.index = None;
+                        found.format_1_days.clear();
+                    }
+                    self.files_of_month(&found, &ALL_HOURS, |day| overlaps(day.appended)).await
+                };
+                let files = self.following_index(read).await?;
+                added.extend(files.into_iter().filter(|file| overlaps((file.first_entry, file.last_entry))));
+            }
+            added.sort_by_key(|file| file.first_entry);
+            let removed = self.read(|state| {
+                let removals = state.removals.get(table).into_iter().flatten();
+                removals
+                    .filter(|(_, entry)| *entry >= entries.start)
+                    .map(|(hours, _)| hours.clone())
+                    .collect()
+            });
+            Ok(Changes { added, removed })
+        })
     }
 
     pub(crate) async fn list_hour(&self, table: &str, hour: Hour) -> Result<Listing> {
         self.list(table, hour.month(), &(hour..hour.next())).await
     }
 
-    async fn list(&self, table: &str, month: i64, hours: &Range<Hour>) -> Result<Listing> {
-        self.following_index(|| async {
-            let (found, listed_at) = self.month(table, month, hours);
-            Ok(Listing { files: self.files_of_month(&found, hours, |_| true).await?, listed_at })
+    fn list<'a>(
+        &'a self,
+        table: &'a str,
+        month: i64,
+        hours: &'a Range<Hour>,
+    ) -> BoxFuture<'a, Result<Listing>> {
+        Box::pin(async move {
+            self.following_index(|| async {
+                let (found, listed_at) = self.month(table, month, hours);
+                Ok(Listing { files: self.files_of_month(&found, hours, |_| true).await?, listed_at })
+            })
+            .await
         })
-        .await
     }
 
     fn months(&self, table: &str, hours: &Range<Hour>, wanted: impl Fn(&Month) -> bool) -> Vec<i64> {

@@ -6,6 +6,7 @@ use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 
 use crate::state::{Action, Job, Turnover};
 use crate::versioned::{self, Document};
@@ -115,13 +116,15 @@ impl Lake {
         self.read(|state| state.jobs.get(job).map_or(0, |job| job.version))
     }
 
-    pub async fn notes(&self, job: &str) -> Result<Notes> {
-        self.following_index(|| async {
-            let recent = self.recent_notes(job);
-            let Some(index) = &recent.job.index else { return Ok(recent) };
-            Ok(Notes { archived: self.archived_notes(job, index).await?, ..recent })
+    pub fn notes<'a>(&'a self, job: &'a str) -> BoxFuture<'a, Result<Notes>> {
+        Box::pin(async move {
+            self.following_index(|| async {
+                let recent = self.recent_notes(job);
+                let Some(index) = &recent.job.index else { return Ok(recent) };
+                Ok(Notes { archived: self.archived_notes(job, index).await?, ..recent })
+            })
+            .await
         })
-        .await
     }
 
     fn recent_notes(&self, name: &str) -> Notes {

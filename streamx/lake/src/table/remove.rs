@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+
 use crate::layout::{self, ALL_HOURS, Hour};
 use crate::state::{Action, Turnover};
 use crate::{Error, Extent, Lake, Replacement, Result, Table, TableKind};
@@ -48,25 +50,27 @@ impl Lake {
     }
 
     /// The next event of its type starts a new table.
-    pub async fn drop_table(&self, table: &str, grace: Duration) -> Result<()> {
-        let Some(table) = self.table(table) else { return Ok(()) };
-        if let TableKind::Imported { job } = &table.kind {
-            // First, so that no import goes on from rows that are gone.
-            self.forget_notes(job).await?;
-        }
-        while self.still_has(&table) {
-            self.remove_from(&table, &ALL_HOURS, grace).await?;
-            let action = self.following_index(|| self.plan_drop(&table)).await?;
-            self.commit_and_follow_up(vec![action]).await?;
-            if self
-                .table(&table.name)
-                .is_some_and(|now| now.files > 0 && self.hours(&now.name, &ALL_HOURS).is_empty())
-            {
-                // Release 0.1 could hide an hour that has files. Listing the table anew finds it.
-                self.archive_table(&table.name).await?;
+    pub fn drop_table<'a>(&'a self, table: &'a str, grace: Duration) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let Some(table) = self.table(table) else { return Ok(()) };
+            if let TableKind::Imported { job } = &table.kind {
+                // First, so that no import goes on from rows that are gone.
+                self.forget_notes(job).await?;
             }
-        }
-        Ok(())
+            while self.still_has(&table) {
+                self.remove_from(&table, &ALL_HOURS, grace).await?;
+                let action = self.following_index(|| self.plan_drop(&table)).await?;
+                self.commit_and_follow_up(vec![action]).await?;
+                if self
+                    .table(&table.name)
+                    .is_some_and(|now| now.files > 0 && self.hours(&now.name, &ALL_HOURS).is_empty())
+                {
+                    // Release 0.1 could hide an hour that has files. Listing the table anew finds it.
+                    self.archive_table(&table.name).await?;
+                }
+            }
+            Ok(())
+        })
     }
 
     /// False also if another table has taken its name.

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::files::Listing;
@@ -81,66 +82,77 @@ impl Replacement {
 impl Lake {
     /// Commits a replacement together with `with`, and takes its swap as far as it goes without waiting.
     /// Returns the log's length after the entry.
-    pub async fn replace(&self, replacement: Replacement, grace: Duration, with: Append) -> Result<u64> {
-        let mut cause = format!("the files of {} have changed", replacement.hour.folder(&replacement.table));
-        for attempt in 0..MOST_ATTEMPTS {
-            self.prepare_attempt(attempt, [&replacement]).await?;
-            let Some(action) = self.plan_replacement(&replacement, grace).await? else { break };
-            let actions = [&with.0[..], std::slice::from_ref(&action)].concat();
-            match self.try_commit(|_| actions.clone()).await? {
-                Outcome::Committed(position) => return self.follow_up(&actions).await.map(|()| position),
-                Outcome::InDoubt => return Err(Outcome::doubt()),
-                Outcome::Refused { place, cause: refusal } => {
-                    cause = refusal;
-                    self.discard_guards(&[action]).await?;
-                    if place < with.0.len() {
-                        break;
+    pub fn replace(
+        &self,
+        replacement: Replacement,
+        grace: Duration,
+        with: Append,
+    ) -> BoxFuture<'_, Result<u64>> {
+        Box::pin(async move {
+            let mut cause =
+                format!("the files of {} have changed", replacement.hour.folder(&replacement.table));
+            for attempt in 0..MOST_ATTEMPTS {
+                self.prepare_attempt(attempt, [&replacement]).await?;
+                let Some(action) = self.plan_replacement(&replacement, grace).await? else { break };
+                let actions = [&with.0[..], std::slice::from_ref(&action)].concat();
+                match self.try_commit(|_| actions.clone()).await? {
+                    Outcome::Committed(position) => return self.follow_up(&actions).await.map(|()| position),
+                    Outcome::InDoubt => return Err(Outcome::doubt()),
+                    Outcome::Refused { place, cause: refusal } => {
+                        cause = refusal;
+                        self.discard_guards(&[action]).await?;
+                        if place < with.0.len() {
+                            break;
+                        }
                     }
                 }
             }
-        }
-        self.store.delete_all(replacement.staged_keys().collect()).await?;
-        self.discard(&with.0).await?;
-        Err(Error::Conflict(cause))
+            self.store.delete_all(replacement.staged_keys().collect()).await?;
+            self.discard(&with.0).await?;
+            Err(Error::Conflict(cause))
+        })
     }
 
     /// Like [`Lake::replace`] for many hours, each on its own but in few entries. Returns what was committed.
-    pub(crate) async fn replace_each(
+    pub(crate) fn replace_each(
         &self,
         mut waiting: Vec<Replacement>,
         grace: Duration,
-    ) -> Result<Vec<Replace>> {
-        let mut committed = Vec::new();
-        let mut given_up = Vec::new();
-        for attempt in 0..MOST_ATTEMPTS {
-            if waiting.is_empty() {
-                break;
-            }
-            self.prepare_attempt(attempt, &waiting).await?;
-            let plans =
-                Vec::from_iter(waiting.iter().map(|replacement| self.plan_replacement(replacement, grace)));
-            let plans: Vec<_> = stream::iter(plans).buffered(REQUESTS_AT_ONCE).try_collect().await?;
-            let actions = Vec::from_iter(plans.iter().flatten().cloned());
-            let mut held = self.commit_each(&actions).await?.into_iter();
-            let mut refused = Vec::new();
-            for (replacement, plan) in std::mem::take(&mut waiting).into_iter().zip(plans) {
-                match plan {
-                    None => given_up.push(replacement),
-                    Some(action) if held.next() == Some(true) => committed.push(action),
-                    Some(action) => {
-                        refused.push(action);
-                        waiting.push(replacement);
+    ) -> BoxFuture<'_, Result<Vec<Replace>>> {
+        Box::pin(async move {
+            let mut committed = Vec::new();
+            let mut given_up = Vec::new();
+            for attempt in 0..MOST_ATTEMPTS {
+                if waiting.is_empty() {
+                    break;
+                }
+                self.prepare_attempt(attempt, &waiting).await?;
+                let plans = Vec::from_iter(
+                    waiting.iter().map(|replacement| self.plan_replacement(replacement, grace)),
+                );
+                let plans: Vec<_> = stream::iter(plans).buffered(REQUESTS_AT_ONCE).try_collect().await?;
+                let actions = Vec::from_iter(plans.iter().flatten().cloned());
+                let mut held = self.commit_each(&actions).await?.into_iter();
+                let mut refused = Vec::new();
+                for (replacement, plan) in std::mem::take(&mut waiting).into_iter().zip(plans) {
+                    match plan {
+                        None => given_up.push(replacement),
+                        Some(action) if held.next() == Some(true) => committed.push(action),
+                        Some(action) => {
+                            refused.push(action);
+                            waiting.push(replacement);
+                        }
                     }
                 }
+                self.discard_guards(&refused).await?;
             }
-            self.discard_guards(&refused).await?;
-        }
-        self.store
-            .delete_all(given_up.iter().chain(&waiting).flat_map(Replacement::staged_keys).collect())
-            .await?;
-        self.follow_up(&committed).await?;
-        let replace = |action| if let Action::Replace(replace) = action { Some(*replace) } else { None };
-        Ok(committed.into_iter().filter_map(replace).collect())
+            self.store
+                .delete_all(given_up.iter().chain(&waiting).flat_map(Replacement::staged_keys).collect())
+                .await?;
+            self.follow_up(&committed).await?;
+            let replace = |action| if let Action::Replace(replace) = action { Some(*replace) } else { None };
+            Ok(committed.into_iter().filter_map(replace).collect())
+        })
     }
 
     /// A file that is still on its way would arrive after the swap, or in only one of its folders.

@@ -4,6 +4,7 @@ mod due;
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 
 use self::due::Asker;
@@ -90,32 +91,36 @@ impl Lake {
     }
 
     /// Merges and replaces. An hour that a rival took is passed over. One that fails is not offered again soon.
-    pub async fn compact(&self, hours: Vec<Due>, grace: Duration) -> Result<Compacted> {
-        let mut compacted = Compacted::default();
-        let mut replacements = Vec::new();
-        for Due { table, hour, files } in hours {
-            let Some(table) = self.table(&table) else { continue };
-            match merge(self, &table, &files).await {
-                Ok(outputs) => replacements.push(Replacement::of_files(&table, files, outputs, 0)),
-                Err(Error::Replaced(_) | Error::Conflict(_)) => {}
-                Err(error @ Error::Restored(_)) => return Err(error),
-                Err(error) => {
-                    self.chores.rest(&work_name(&table.name, hour), PAUSE_AFTER_FAILURE);
-                    compacted.failures += 1;
-                    compacted.failed.push(format!("cannot compact {}: {error}", hour.folder(&table.name)));
+    pub fn compact(&self, hours: Vec<Due>, grace: Duration) -> BoxFuture<'_, Result<Compacted>> {
+        Box::pin(async move {
+            let mut compacted = Compacted::default();
+            let mut replacements = Vec::new();
+            for Due { table, hour, files } in hours {
+                let Some(table) = self.table(&table) else { continue };
+                match merge(self, &table, &files).await {
+                    Ok(outputs) => replacements.push(Replacement::of_files(&table, files, outputs, 0)),
+                    Err(Error::Replaced(_) | Error::Conflict(_)) => {}
+                    Err(error @ Error::Restored(_)) => return Err(error),
+                    Err(error) => {
+                        self.chores.rest(&work_name(&table.name, hour), PAUSE_AFTER_FAILURE);
+                        compacted.failures += 1;
+                        compacted
+                            .failed
+                            .push(format!("cannot compact {}: {error}", hour.folder(&table.name)));
+                    }
                 }
             }
-        }
-        for replace in self.replace_each(replacements, grace).await? {
-            compacted.hours += 1;
-            compacted.files_in += replace.taken.files as u64;
-            compacted.files_out += replace.outputs.len() as u64;
-            compacted.rows += replace.taken.rows;
-            compacted.bytes_in += replace.taken.bytes;
-            compacted.bytes_out += Extent::of(&replace.outputs).bytes;
-        }
-        *self.chores.compacted.lock() += Compacted { failed: Vec::new(), ..compacted.clone() };
-        Ok(compacted)
+            for replace in self.replace_each(replacements, grace).await? {
+                compacted.hours += 1;
+                compacted.files_in += replace.taken.files as u64;
+                compacted.files_out += replace.outputs.len() as u64;
+                compacted.rows += replace.taken.rows;
+                compacted.bytes_in += replace.taken.bytes;
+                compacted.bytes_out += Extent::of(&replace.outputs).bytes;
+            }
+            *self.chores.compacted.lock() += Compacted { failed: Vec::new(), ..compacted.clone() };
+            Ok(compacted)
+        })
     }
 
     /// A worker's turn. Says whether it merged anything.
