@@ -168,9 +168,9 @@ def test_a_folder_is_accepted_for_its_lost_files_and_a_wrong_name_does_nothing(s
     first, second, whole = flush_thrice(standalone)
     first.unlink()
     DAMAGE["truncated"](second)
-    for wrong in ("t", key_of(standalone.lake, whole)):
+    for wrong, cause in [("t", "is a whole table"), (key_of(standalone.lake, whole), "nothing is missing")]:
         status, text = audit(standalone, "--accept", FOLDER, "--accept", wrong)
-        assert (status, "nothing is missing" in text, second.exists()) == (1, True, True)
+        assert (status, cause in text, second.exists()) == (1, True, True)
     assert audit(standalone, "--accept", f"{first.parent}/")[0] == 0
     assert numbers(standalone.lake) == [3]
 
@@ -196,6 +196,19 @@ def test_the_file_of_an_engines_own_compaction_is_adopted(standalone: Pipeline, 
     assert lake.report("compact", "--enable")["compacts"]
     assert sorted(lake.rows("t"), key=lambda row: row["n"]) == before
     assert audit(standalone)[0] == 0
+
+
+def test_adopting_does_not_write_off_the_rows_that_a_stranger_lacks(standalone: Pipeline) -> None:
+    files = flush_thrice(standalone)
+    write_stranger(files[:1])
+    for file in files:
+        file.unlink()
+    status, text = audit(standalone, "--adopt-strangers", "t")
+    assert (status, "had 3 rows, and its strangers have 1" in text) == (1, True), text
+
+    audit(standalone, "--accept", FOLDER)
+    assert audit(standalone, "--adopt-strangers", "t")[0] == 0
+    assert len(numbers(standalone.lake)) == 1
 
 
 def test_a_stranger_with_new_rows_is_added(standalone: Pipeline) -> None:
@@ -247,7 +260,7 @@ def test_audits_beside_a_worker_that_compacts_find_nothing(standalone: Pipeline)
             local.post("t", {}, event_time=1_772_359_200 + 3600 * hour)
         status, text = audit(standalone)
         assert status == 0, text
-        return local.metric("streamx_compacted_hours_total") >= 60
+        return local.metric("streamx_compactions_total") >= 60
 
     eventually(audit_after_late_rows, "many swaps", 120)
 

@@ -119,6 +119,14 @@ def test_an_hour_becomes_one_ordered_file_with_every_value_and_column(either: Pi
     assert_tidy(lake)
 
 
+def test_a_late_row_is_merged_without_waiting_for_the_grace_period(standalone: Pipeline) -> None:
+    local = standalone.local(flush="50ms")
+    commit(local, [{"n": 1}], TEN)
+    eventually(lambda: local.metric("streamx_compactions_total") == 1, "the first merge")
+    commit(local, [{"n": 2}], TEN)
+    wait_for_marker(standalone.lake, TEN, files=1, rows=2)
+
+
 def test_local_leaves_one_file_for_each_table_and_hour(either: Pipeline) -> None:
     lake = either.lake
     local = either.local("--grace", "1s", flush="50ms")

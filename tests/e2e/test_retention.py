@@ -127,8 +127,9 @@ def test_files_wait_for_the_catalog_and_late_rows_outlive_the_drop(
     assert (report["rows"], len(report["waiting_for"])) == (4, 1)
     without_catalog = pipeline.local()
     late = without_catalog.post("task", {"n": 3}, event_time=TEN).ids
-    lake.wait_for_rows("task", 7)
     without_catalog.stop()
+    # The late row waits in the side folder, so that no reader sees it beside the dropped ones.
+    assert (lake.report("tables", "task")["rows"], lake.count("task")) == (3, 6)
     # The folder still has the dropped rows, so no marker may say that it is finished with one row.
     assert (lake.marker("task", *TEN.split("T")) or {}).get("rows") != 1
 

@@ -200,6 +200,13 @@ fn describe_files(files: &FileAudit) -> Vec<String> {
     if files.unlisted > 0 {
         lines.push(format!("And {} more.", files.unlisted));
     }
+    if !files.missing.is_empty() || !files.altered.is_empty() {
+        lines.push(
+            "Restore what is missing or altered from a copy. Otherwise `--accept FILE` takes a file's rows out of \
+             its table."
+                .into(),
+        );
+    }
     if !files.unknown.is_empty() {
         lines.push(
             "Engines read files that are not in the log. See `--adopt-strangers` and `--delete-strangers`."

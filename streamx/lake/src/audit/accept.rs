@@ -139,6 +139,8 @@ impl Lake {
                 format!("the index of {} is damaged; run `streamx audit --repair` first", place.table)
             } else if faults.contains(&Fault::Stranger) {
                 format!("{name} is not in the log; give it to --adopt-strangers or --delete-strangers")
+            } else if place.is_whole_table() && self.table(&place.table).is_some() {
+                format!("{name} is a whole table; give one of its files, or the folder of an hour or a day")
             } else if name.starts_with('_') {
                 format!("{name} is no file of a table, so its loss cannot be accepted")
             } else {

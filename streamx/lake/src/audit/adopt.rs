@@ -86,7 +86,8 @@ impl Lake {
             files.partition(|file| found.faults.contains_key(&file.key(&table.name)));
 
         let mut outputs = Vec::new();
-        if let Err(error) = self.stage_strangers(table, hour, &keys, &kept, &mut outputs).await {
+        let staged = self.stage_strangers(table, hour, &keys, &kept, &mut outputs).await;
+        if let Err(error) = staged.and_then(|()| refuse_shortfall(&keys[0], &folder, &missing, &outputs)) {
             self.store
                 .delete_all(outputs.iter().map(|file| layout::staged_key(&file.name)).collect())
                 .await?;
@@ -174,6 +175,22 @@ impl Lake {
 
 fn refuse(key: &str, cause: impl std::fmt::Display) -> Error {
     Error::Invalid(format!("cannot adopt {}: {cause}", key.escape_debug()))
+}
+
+/// Adopting must not write off a loss that nobody has accepted.
+fn refuse_shortfall(key: &str, folder: &str, missing: &[DataFile], outputs: &[DataFile]) -> Result<()> {
+    let needed = Extent::of(missing).rows;
+    let found = Extent::of(outputs).rows;
+    if found >= needed {
+        return Ok(());
+    }
+    Err(refuse(
+        key,
+        format!(
+            "the hour's missing files had {needed} rows, and its strangers have {found}; restore the files, or \
+             run `--accept {folder}` and then adopt"
+        ),
+    ))
 }
 
 /// Engines pass over such files, so their rows are not the table's.

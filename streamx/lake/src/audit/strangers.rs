@@ -71,7 +71,7 @@ impl Lake {
             if let Some(key) = lost.find(|key| Hour::of_key(key).is_some_and(|hour| hours.contains(&hour))) {
                 return Err(Error::Invalid(format!(
                     "nothing was deleted: {key} is missing or altered, and a stranger beside it may have its rows; \
-                     adopt the strangers, or accept that loss first"
+                     restore that file, adopt the strangers in place of a missing one, or accept the loss first"
                 )));
             }
         }

@@ -13,6 +13,7 @@ use crate::{Error, Lake, Result};
 
 /// How long work that met a damaged object rests. Its warning is repeated no more often.
 const SETBACK: Duration = Duration::from_secs(60);
+const MERGES_REMEMBERED: usize = 4096;
 
 #[derive(Default)]
 pub(crate) struct Chores {
@@ -26,6 +27,8 @@ pub(crate) struct Chores {
     wants_snapshot: AtomicBool,
     /// When a round first saw each piece of work that is under way. `None` before the first round.
     first_seen: Mutex<Option<BTreeMap<String, Instant>>>,
+    /// How often this process has merged each hour lately.
+    merges: Mutex<BTreeMap<String, u32>>,
     /// Until when each piece of work rests.
     resting: Mutex<BTreeMap<String, Instant>>,
 }
@@ -82,6 +85,18 @@ impl Chores {
         let mut resting = self.resting.lock();
         resting.retain(|_, until| *until > now);
         resting.insert(work.to_owned(), now + pause);
+    }
+
+    pub(super) fn note_merge(&self, work: String) {
+        let mut merges = self.merges.lock();
+        if merges.len() >= MERGES_REMEMBERED {
+            merges.clear();
+        }
+        *merges.entry(work).or_default() += 1;
+    }
+
+    pub(super) fn merges_of(&self, work: &str) -> u32 {
+        self.merges.lock().get(work).copied().unwrap_or(0)
     }
 
     pub(super) fn is_resting(&self, work: &str) -> bool {

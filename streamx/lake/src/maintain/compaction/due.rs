@@ -12,6 +12,10 @@ use crate::{DataFile, Extent, Lake, Result, Table, TableKind};
 const SMALL_FILE_BYTES: u64 = 1 << 20;
 const LARGEST_RATIO: u64 = 4;
 
+/// Late files are merged once none has come for this long. It doubles with each merge of their hour, so that a
+/// trickle does not keep failing the readers of its folder.
+const FIRST_QUIET: Duration = Duration::from_secs(5);
+
 /// What one entry replaces, unless a single hour has more.
 const BATCH_HOURS: usize = 64;
 const BATCH_FILES: usize = 4096;
@@ -22,7 +26,7 @@ const BATCH_BYTES: u64 = 64 << 20;
 pub(super) enum Asker {
     /// It takes every hour that is over, and any file in milliseconds.
     Command,
-    /// It takes hours that are marked, and lets late files gather for this long.
+    /// It takes hours that are marked, and lets late files gather for at most this long.
     Worker(Duration),
 }
 
@@ -84,10 +88,11 @@ impl Lake {
         if !files.iter().any(|file| file.merged) {
             return true;
         }
-        let first_late =
-            files.iter().filter(|file| !file.merged).map(|file| file.committed).min().unwrap_or(0);
-        let waited = Duration::from_millis(now.saturating_sub(first_late).max(0) as u64);
-        let left = gather.saturating_sub(waited);
+        let waits = files.iter().filter(|file| !file.merged).map(|file| now.saturating_sub(file.committed));
+        let waits = waits.map(|millis| Duration::from_millis(millis.max(0) as u64));
+        let quiet = FIRST_QUIET.saturating_mul(1 << self.chores.merges_of(name).min(16));
+        let until_quiet = quiet.saturating_sub(waits.clone().min().unwrap_or_default());
+        let left = until_quiet.min(gather.saturating_sub(waits.max().unwrap_or_default()));
         self.chores.rest(name, left);
         left.is_zero()
     }

@@ -111,6 +111,7 @@ impl Lake {
                 }
             }
             for replace in self.replace_each(replacements, grace).await? {
+                self.chores.note_merge(work_name(&replace.table, replace.hour));
                 compacted.hours += 1;
                 compacted.files_in += replace.taken.files as u64;
                 compacted.files_out += replace.outputs.len() as u64;
