@@ -158,7 +158,9 @@ def test_a_worker_that_slept_through_a_drop_and_a_refill_restores_the_partition(
 
 
 def test_drops_race_with_a_worker_that_fills_the_same_hour(pipeline: Pipeline, catalog: Catalog) -> None:
-    lake, local = pipeline.lake, pipeline.local(*catalog.flags, flush="20ms")
+    lake = pipeline.lake
+    # Without a grace period, the hour's own folder follows a compaction at once.
+    local = pipeline.local(*catalog.flags, "--grace", "0s", flush="20ms")
     local.post("task", {"n": 0}, event_time=TEN)
     catalog.wait_for_hours("task", TEN)
     with ThreadPoolExecutor() as pool:
@@ -171,8 +173,7 @@ def test_drops_race_with_a_worker_that_fills_the_same_hour(pipeline: Pipeline, c
     left = posted + 1 - dropping.result()
 
     wait_for_marker(lake, TEN, left)
-    files = lake.report("tables", "task")["files"]
-    eventually(lambda: len(lake.keys("task")) == files + 1, "only the last files and their marker")
+    eventually(lambda: len(lake.keys("task")) == 2, "only the merged file and its marker")
     assert lake.query("task", "SELECT count(*), min(n) FROM t") == [(left, posted + 1 - left)]
     catalog.wait_for_hours("task", TEN)
 

@@ -12,7 +12,11 @@ impl Lake {
     /// Cuts the log at the entry of its last cut, if that is old enough.
     pub(crate) async fn truncate_if_due(&self) -> Result<()> {
         let cut = self.read(|state| state.cut);
-        let age = self.read(|state| state.clock.trusted(self.env.now())).saturating_sub(cut.time);
+        let now = self.env.now();
+        // A cut is safe at any time. The writer's clock may have been far ahead, and the log's lags in a lake
+        // that is seldom written.
+        let trusted_age = self.read(|state| state.clock.trusted(now)).saturating_sub(cut.trusted_time);
+        let age = now.saturating_sub(cut.time).max(trusted_age);
         if cut.entry == 0 || age < self.tuning.keep_entries.as_millis() as i64 {
             return Ok(());
         }

@@ -17,7 +17,8 @@ impl State {
         self.tip = Some(Tip { number: self.length, token: token.to_owned() });
         self.clock.tick(time);
         if self.cut.entry == 0 && self.length >= self.permanent_entries() {
-            self.cut = Cut { generation: 0, entry: self.length, time: self.clock.trusted(time) };
+            self.cut =
+                Cut { generation: 0, entry: self.length, time, trusted_time: self.clock.trusted(time) };
         }
         for action in actions {
             self.apply_action(action, time);
@@ -42,7 +43,8 @@ impl State {
             }
             Action::ConfirmClock => self.clock = Clock::at(time),
             Action::CutLog { generation } => {
-                self.cut = Cut { generation: *generation, entry, time: self.clock.trusted(time) };
+                self.cut =
+                    Cut { generation: *generation, entry, time, trusted_time: self.clock.trusted(time) };
             }
 
             Action::ClaimColumns(claim) => self.claim(claim),

@@ -86,7 +86,10 @@ pub(crate) struct Tip {
 pub(crate) struct Cut {
     pub generation: u64,
     pub entry: u64,
+    /// By its writer's clock, and by the log's.
     pub time: i64,
+    #[serde(default)]
+    pub trusted_time: i64,
 }
 
 impl State {
