@@ -53,7 +53,7 @@ impl Lake {
             let key = layout::floor_snapshot_key(&floor.snapshot);
             if let Some(bytes) = self.store.get(&key).await? {
                 let state: State = Document::decompressed(&key, &bytes)?.content()?;
-                if self.read(|own| own.length > 0 && own.id != state.id) {
+                if self.read(|own| own.length > 0 && !state.may_descend_from(own)) {
                     return Err(self.restored(follower));
                 }
                 *self.state.write() = state;

@@ -103,6 +103,16 @@ impl State {
         self.format_1_length + 1
     }
 
+    /// The entries between the two are gone, so only a contradiction shows that the lake was restored. Columns
+    /// are what matters: rows that a process has gathered go by their positions.
+    pub fn may_descend_from(&self, earlier: &Self) -> bool {
+        let keeps_columns = |(name, old): (&String, &TableState)| {
+            let same = self.tables.get(name).filter(|table| table.summary.created == old.summary.created);
+            same.is_none_or(|table| table.summary.columns.starts_with(&old.summary.columns))
+        };
+        self.id == earlier.id && earlier.tables.iter().all(keeps_columns)
+    }
+
     pub fn has_hour(&self, table: &str, hour: Hour) -> bool {
         self.tables.get(table).is_some_and(|table| table.has_hour(hour))
     }

@@ -50,19 +50,36 @@ impl Lake {
     /// Fails with [`Error::Replaced`] if the file is gone because the table no longer has it.
     pub async fn read_file(&self, table: &str, file: &DataFile, range: Range<u64>) -> Result<Bytes> {
         let home = file.key(table);
+        if let Some(bytes) = self.look_for_file(table, file, &range).await? {
+            return Ok(bytes);
+        }
+        if !self.is_live(table, file).await? {
+            return Err(Error::Replaced(home));
+        }
+        // The first look went by a state that may have been days old.
+        match self.look_for_file(table, file, &range).await? {
+            Some(bytes) => Ok(bytes),
+            None if self.is_live(table, file).await? => Err(Error::unreadable(&home, "it is missing")),
+            None => Err(Error::Replaced(home)),
+        }
+    }
+
+    async fn is_live(&self, table: &str, file: &DataFile) -> Result<bool> {
+        self.catch_up().await?;
+        Ok(self.list_hour(table, file.hour).await?.files.iter().any(|live| live.name == file.name))
+    }
+
+    async fn look_for_file(&self, table: &str, file: &DataFile, range: &Range<u64>) -> Result<Option<Bytes>> {
         for key in self.read(|state| places(state, table, file)) {
             match self.store.get_range(&key, range.clone()).await? {
-                Some(bytes) if bytes.len() as u64 == range.end - range.start => return Ok(bytes),
-                Some(_) => return Err(Error::unreadable(&home, "it is shorter than the log says")),
+                Some(bytes) if bytes.len() as u64 == range.end - range.start => return Ok(Some(bytes)),
+                Some(_) => {
+                    return Err(Error::unreadable(&file.key(table), "it is shorter than the log says"));
+                }
                 None => {}
             }
         }
-        self.catch_up().await?;
-        if self.list_hour(table, file.hour).await?.files.iter().any(|live| live.name == file.name) {
-            Err(Error::unreadable(&home, "it is missing"))
-        } else {
-            Err(Error::Replaced(home))
-        }
+        Ok(None)
     }
 }
 

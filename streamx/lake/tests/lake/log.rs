@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use metricsd_schemas::time::DAY_MS;
 use streamx_lake::layout::{self, FLOOR_SNAPSHOTS, LOG, STAGED};
-use streamx_lake::{Error, Lake};
+use streamx_lake::schema::{ColumnType, Origin};
+use streamx_lake::{Error, Lake, TableKind, WantedColumn};
 
 use crate::{Clock, HOUR, add, adding, maintain, new_lake, stage, stored};
 
@@ -88,6 +89,26 @@ async fn a_restore_stops_a_writer_for_good_and_leaves_the_copy_usable() {
     assert!(matches!(lake.catch_up().await, Err(Error::Restored(_))));
     assert_eq!(stored(&lake, "t/").await, keys);
     assert_eq!(stored(&lake, STAGED).await, [layout::staged_key(&file.name)]);
+}
+
+async fn claim_dimension(lake: &Lake, name: &str) {
+    let origin = Origin::Dimension(name.into());
+    let wanted = WantedColumn { origin, kind: ColumnType::String, declared_name: None };
+    lake.claim(&TableKind::Events, &[("t".into(), vec![wanted])].into()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_process_that_slept_through_a_restore_and_a_cut_stops_if_its_columns_are_gone() {
+    let folder = tempfile::tempdir().unwrap();
+    let clock = Arc::<Clock>::default();
+    let sleeper = new_lake(&folder, clock.clone()).await;
+    claim_dimension(&sleeper, "lost").await;
+    sleeper.store.delete(&layout::entry_key(sleeper.position() - 1)).await.unwrap();
+
+    let lake = new_lake(&folder, clock.clone()).await;
+    claim_dimension(&lake, "other").await;
+    pass_days(&lake, &clock, 6).await;
+    assert!(matches!(sleeper.catch_up().await, Err(Error::Restored(_))));
 }
 
 #[tokio::test]

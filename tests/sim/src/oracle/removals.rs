@@ -20,6 +20,8 @@ struct Command {
     prefix: String,
     /// `None` while its outcome is unknown.
     ended: Option<i64>,
+    /// A restore may have undone what it had committed by then.
+    met_restore: bool,
 }
 
 impl Removals {
@@ -34,7 +36,7 @@ impl Removals {
     }
 
     pub fn begin(&mut self, prefix: String, now: i64) {
-        self.commands.insert(now, Command { prefix, ended: None });
+        self.commands.insert(now, Command { prefix, ended: None, met_restore: false });
     }
 
     pub fn end(&mut self, began: i64, now: i64) {
@@ -43,7 +45,9 @@ impl Removals {
 
     /// A command that runs while the lake is restored may go on in the restored lake.
     pub fn keep_unfinished_of(&mut self, later: Self) {
-        self.commands.extend(later.commands.into_iter().filter(|(_, command)| command.ended.is_none()));
+        let unfinished = later.commands.into_iter().filter(|(_, command)| command.ended.is_none());
+        self.commands
+            .extend(unfinished.map(|(began, command)| (began, Command { met_restore: true, ..command })));
     }
 
     fn commands_on(&self, partition: &str) -> impl Iterator<Item = (&i64, &Command)> {
@@ -72,8 +76,8 @@ impl Removals {
     /// A command that succeeded has taken every row that showed before it began.
     pub(super) fn must_take(&self, partition: &str, shown_since: i64, now: i64) -> bool {
         self.has_expired(partition, now)
-            || self
-                .commands_on(partition)
-                .any(|(&began, command)| command.ended.is_some() && shown_since < began)
+            || self.commands_on(partition).any(|(&began, command)| {
+                command.ended.is_some() && !command.met_restore && shown_since < began
+            })
     }
 }
