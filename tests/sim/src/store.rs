@@ -128,7 +128,11 @@ impl SimStore {
 
     /// Whether the process knows the lake from before a restore.
     pub fn is_outdated(&self) -> bool {
-        self.bucket.lock().restored_at != self.restored_at && !self.has_reloaded.load(Relaxed)
+        self.predates_restore() && !self.has_reloaded.load(Relaxed)
+    }
+
+    pub fn predates_restore(&self) -> bool {
+        self.bucket.lock().restored_at != self.restored_at
     }
 
     /// Nothing can fence a move, a delete or a new floor that a process decided on before its lake was restored,

@@ -150,7 +150,7 @@ impl Scenario {
             let role = self.plan.roles[index];
             match self.processes[index].outcome() {
                 None => {}
-                Some(Ok(Err(Error::Restored(_)))) if self.processes[index].store.is_outdated() => {
+                Some(Ok(Err(Error::Restored(_)))) if self.processes[index].store.predates_restore() => {
                     self.world.count("processes that noticed a restore", 1);
                     self.restart(index);
                 }
